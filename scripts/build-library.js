@@ -1,0 +1,1 @@
+// Compiles the library exports into dist/lib.
