@@ -31,7 +31,8 @@ export async function locate(discovery: Discovery, wanted: Kind): Promise<Resour
   );
   if (found) return found;
   const message = `${nameOf(wanted)} is not served`;
-  throw failures[0]?.error ?? new ApiError(404, { message }, `the discovery of ${wanted.apiVersion}`);
+  if (failures[0]) throw failures[0].error;
+  throw new ApiError(404, { message }, `the discovery of ${wanted.apiVersion}`);
 }
 
 export function collectionOf(resource: Resource, { namespace }: Kind): string {
