@@ -1,0 +1,1 @@
+export { fetchAllBinaries as setup } from '../../../src/sandbox/binaries.js';
