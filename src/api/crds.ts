@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { GROUP, GUARD_POLICIES, RESTART_WINDOWS, VERSION } from './names.js';
+import { GROUP, GUARD, GUARD_POLICIES, RESTART_WINDOWS, VERSION } from './names.js';
 import { policySpec, policyStatus } from './policy.js';
 import { windowSpec, windowStatus } from './window.js';
 
@@ -27,12 +27,39 @@ function structural(schema: z.core.$ZodType): object {
   });
 }
 
-function crd({ kind, plural, shortName, description, spec, status, columns }: Definition): object {
+/** The Helm release that may upgrade the CRDs. */
+export interface Release {
+  name: string;
+  namespace: string;
+}
+
+export interface CustomResourceDefinition {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; labels: Record<string, string>; annotations: Record<string, string> };
+  spec: object;
+}
+
+function crd(
+  release: Release,
+  { kind, plural, shortName, description, spec, status, columns }: Definition,
+): CustomResourceDefinition {
   const properties = { spec: structural(spec), status: structural(status) };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.${GROUP}` },
+    metadata: {
+      name: `${plural}.${GROUP}`,
+      labels: { 'app.kubernetes.io/name': GUARD, 'app.kubernetes.io/managed-by': 'Helm' },
+      annotations: {
+        'meta.helm.sh/release-name': release.name,
+        'meta.helm.sh/release-namespace': release.namespace,
+        // Deleting a CRD deletes people's policies, so no tool may do it in passing.
+        'helm.sh/resource-policy': 'keep',
+        'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
+        'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+      },
+    },
     spec: {
       group: GROUP,
       scope: 'Cluster',
@@ -68,9 +95,11 @@ const conditionPath = (type: string, field: string = 'status'): string =>
   `.status.conditions[?(@.type=="${type}")].${field}`;
 
 /** The CustomResourceDefinitions, from the same schemas that give the types and the validation. */
-export function customResourceDefinitions(): object[] {
+export function customResourceDefinitions(
+  release: Release = { name: GUARD, namespace: GUARD },
+): CustomResourceDefinition[] {
   return [
-    crd({
+    crd(release, {
       kind: 'GuardPolicy',
       plural: GUARD_POLICIES.resource,
       shortName: 'gpol',
@@ -85,7 +114,7 @@ export function customResourceDefinitions(): object[] {
         ['Message', 'string', conditionPath('Ready', 'message'), 1],
       ],
     }),
-    crd({
+    crd(release, {
       kind: 'RestartWindow',
       plural: RESTART_WINDOWS.resource,
       shortName: 'rwin',

@@ -4,7 +4,6 @@
 {{- if semverCompare "<1.19-0" .Capabilities.KubeVersion.Version -}}
 {{- $security = omit $security "seccompProfile" -}}
 {{- end -}}
-priorityClassName: {{ .Values.priorityClassName | default "gc-guard" | quote }}
 enableServiceLinks: false
 securityContext: {{- toYaml $security | nindent 2 }}
 {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
@@ -25,21 +24,19 @@ securityContext: {{- toYaml .Values.securityContext | nindent 2 }}
 resources: {{- toYaml .Values.resources | nindent 2 }}
 {{- end -}}
 
-{{/* The metadata of a hook's Pod. Takes the root context and the component's name. */}}
-{{- define "gc-guard.hookLabels" -}}
-{{- $root := first . -}}
-{{- include "gc-guard.labelsWith" (list $root $root.Values.podLabels (dict "app.kubernetes.io/component" (last .))) -}}
-{{- end -}}
-
-{{/* The spec of a Pod that runs one command. Takes root, serviceAccount and args. */}}
+{{/* A Pod that runs one command. Takes root, name, serviceAccount, args and, optionally, more metadata. */}}
 {{- define "gc-guard.hookPod" -}}
-serviceAccountName: {{ .serviceAccount }}
-restartPolicy: Never
-{{ include "gc-guard.pod" .root }}
-containers:
-  - {{ include "gc-guard.container" .root | indent 4 | trim }}
-    args: {{- toYaml .args | nindent 6 }}
-    {{- with .root.Values.extraEnv }}
-    env: {{- toYaml . | nindent 6 }}
-    {{- end }}
+{{- $values := .root.Values -}}
+{{- $labels := include "gc-guard.labelsWith" (list .root $values.podLabels (dict "app.kubernetes.io/component" .name)) -}}
+metadata: {{- merge (dict "labels" (fromYaml $labels)) (.metadata | default dict) (dict "annotations" $values.podAnnotations) | toYaml | nindent 2 }}
+spec:
+  serviceAccountName: {{ .serviceAccount }}
+  restartPolicy: Never
+  {{- include "gc-guard.pod" .root | nindent 2 }}
+  containers:
+    - {{ include "gc-guard.container" .root | indent 6 | trim }}
+      args: {{- toYaml .args | nindent 8 }}
+      {{- with $values.extraEnv }}
+      env: {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end -}}

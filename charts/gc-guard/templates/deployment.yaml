@@ -1,3 +1,9 @@
+{{- /* A JSON schema cannot compare two values. */ -}}
+{{- range $name := list "port" "servicePort" -}}
+{{- if eq (get $.Values.webhook $name | int) (int $.Values.metrics.port) -}}
+{{- fail (printf "webhook.%s and metrics.port must differ" $name) -}}
+{{- end -}}
+{{- end -}}
 {{- $selector := include "gc-guard.selector" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -23,6 +29,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: gc-guard
+      priorityClassName: {{ .Values.priorityClassName | default "gc-guard" | quote }}
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
@@ -51,7 +58,7 @@ spec:
             {{- else }}
             - --cert-lifetime={{ .Values.certificates.lifetime }}
             {{- end }}
-            - --write-qps={{ .Values.writeQps }}
+            - --write-qps={{ int .Values.writeQps }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.extraArgs }}
