@@ -21,6 +21,8 @@ export interface Exchange {
   connection: number;
   /** Set once the reply has begun. */
   code?: number;
+  /** The reply is complete, or its connection broke. */
+  over?: boolean;
 }
 
 /** A RegExp is tried on the path. */
@@ -154,6 +156,7 @@ export class Proxy {
       userAgent: headers['user-agent'] ?? '',
       connection,
     };
+    response.once('close', () => (exchange.over = true));
     for (const observer of this.observers.request) observer(exchange);
 
     for (const { match, fault, lifted } of this.rules) {

@@ -5,8 +5,10 @@ export { binary } from '../../../src/sandbox/binaries.js';
 export { Daemon } from '../../../src/sandbox/daemon.js';
 export { BUNDLE, CHART, Guard, parseMetrics } from '../../../src/sandbox/guard.js';
 export * from '../../../src/sandbox/objects.js';
+export { Play } from '../../../src/sandbox/play.js';
 export { EVERYTHING } from '../../../src/sandbox/proxy.js';
 export { DEFAULT_POLICY, Release } from '../../../src/sandbox/release.js';
+export { SCENARIOS, type ScenarioName } from '../../../src/sandbox/scenarios.js';
 export { waitFor } from '../../../src/sandbox/wait.js';
 export { Sandbox };
 
