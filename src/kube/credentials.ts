@@ -13,6 +13,9 @@ export interface Credentials {
 }
 
 export async function readCredentials(access: ClusterAccess): Promise<Credentials> {
+  const cluster = access.getCurrentCluster();
+  // Such as `kubectl proxy`. client-node refuses it; kubectl goes on without credentials.
+  if (cluster?.server.startsWith('http:') && !cluster.skipTLSVerify) return { headers: {}, tls: {} };
   const options: RequestOptions & { headers: Record<string, string> } = { headers: {} };
   const provider = access.getCurrentUser()?.authProvider as { config?: { tokenFile?: string } } | undefined;
   const tokenFile = provider?.config?.tokenFile;
