@@ -60,6 +60,7 @@ export class KindHistory {
     } else {
       if (change.type === 'applied') this.present.add(change.uid);
       else this.present.delete(change.uid);
+      if (this.present.size === 0) this.absentSince.clear();
       for (const key of [change.uid, nameKey(change.value.metadata)]) {
         this.absentSince.delete(key);
         if (change.type === 'applied') this.deletions.delete(key);
@@ -82,18 +83,16 @@ export class KindHistory {
   ): Promise<History> {
     const key = uid || nameKey({ name, namespace: this.resource?.namespaced ? namespace : undefined });
     const now = performance.now();
-    const absent = this.healthy && (live.reason === 'AggregatedNotFound' || live.reason === 'OriginUnknown');
-    const since = absent ? (this.absentSince.get(key) ?? now) : undefined;
+    const absent = live.reason === 'AggregatedNotFound' || live.reason === 'OriginUnknown';
+    // Time spent with an empty list does not count, or a store's first object would condemn those still loading.
+    const counts = absent && this.healthy && this.present.size > 0 && !this.present.has(uid);
+    const since = counts ? (this.absentSince.get(key) ?? now) : undefined;
     this.absentSince.set(key, since);
     const unserved = live.reason === 'KindNotServed' || live.reason === 'UnprovenNotFound';
     return {
       windowOpen: !this.healthy || now < this.steadyFrom,
       deletionSeen: this.deletions.has(key),
-      absenceSettled:
-        since !== undefined &&
-        now - since >= this.scope.settleMs &&
-        this.present.size > 0 &&
-        !this.present.has(uid),
+      absenceSettled: since !== undefined && now - since > this.scope.settleMs,
       crdDeleted: unserved && (await this.crdDeleted()),
     };
   }

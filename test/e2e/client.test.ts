@@ -214,6 +214,18 @@ describe('watch', () => {
     await expect.poll(() => [...new Set(events)]).toEqual(['unconfirmed a', 'modified a']);
   });
 
+  test('starts the settle time anew when a store that was empty for long begins to fill', async () => {
+    const { create, follow, ask } = await client();
+    const events = await follow(extension.gadget, { settleMs: 500 });
+    const loading = { ...extension.gadget, metadata: { name: 'loading', uid: randomUUID() } };
+    const emptyFrom = performance.now();
+    while (performance.now() - emptyFrom < 1000) expect(await ask(loading)).toMatch(/^Unknown/);
+    await create(extension.gadget, 'first');
+    await expect.poll(() => events).toEqual(['added first']);
+    expect(await ask(loading)).toBe('Unknown AggregatedNotFound');
+    await expect.poll(() => ask(loading)).toBe('Gone AbsenceSettled');
+  });
+
   test.each([
     ['an aggregated API', () => [extension.gadget, undefined]],
     ['a CRD, without the right to read APIServices', () => [widget, [reading(widget)]]],
