@@ -1,6 +1,7 @@
 // Writes every generated file of the chart and of manifests/. With --check, fails if one is stale.
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { devNull } from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { dump } from 'js-yaml';
@@ -38,6 +39,7 @@ const render = (...args: string[]): string =>
   execFileSync(helm, ['template', 'gc-guard', CHART, '--namespace=gc-guard', '--no-hooks', ...args], {
     cwd: ROOT,
     encoding: 'utf8',
+    env: { KUBECONFIG: devNull },
   });
 emit('manifests/gc-guard.yaml', render('--kube-version=1.29.0'));
 emit(

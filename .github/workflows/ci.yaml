@@ -29,6 +29,4 @@ jobs:
           init-shell: none
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
       - run: echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
-      # The tests take promtool from the distribution's prometheus package.
-      - run: sudo apt-get update
       - run: .ci/run

@@ -98,9 +98,6 @@ spec:
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       description: Labels that must all be present.
                       maxProperties: 32
-                      x-kubernetes-validations:
-                        - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*[/])?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
-                          message: each key must be a valid label name
                     matchExpressions:
                       maxItems: 32
                       type: array
@@ -158,9 +155,6 @@ spec:
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       description: Labels that must all be present.
                       maxProperties: 32
-                      x-kubernetes-validations:
-                        - rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*[/])?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
-                          message: each key must be a valid label name
                     matchExpressions:
                       maxItems: 32
                       type: array

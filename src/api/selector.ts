@@ -30,15 +30,8 @@ const requirement = explain(
 
 export const labelSelector = z.object({
   matchLabels: z.optional(
-    explain('Labels that must all be present.', z.record(text(317, KEY), labelValue), {
-      maxProperties: 32,
-      'x-kubernetes-validations': [
-        {
-          rule: `self.all(key, key.matches('${KEY.source}'))`,
-          message: 'each key must be a valid label name',
-        },
-      ],
-    }),
+    // Only `readPolicy` checks the keys. A CEL rule could, but Helm and kubectl cannot apply one before 1.23.
+    explain('Labels that must all be present.', z.record(text(317, KEY), labelValue), { maxProperties: 32 }),
   ),
   matchExpressions: z.optional(listOf(requirement, 32)),
 });
