@@ -7,6 +7,7 @@ const layers = [
   'cli',
   'sandbox',
   'client',
+  'inspect',
   'audit',
   'controller',
   'admission',

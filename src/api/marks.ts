@@ -39,7 +39,18 @@ export function readHoldNote({ annotations }: Pick<ObjectMeta, 'annotations'>): 
   }
 }
 
-export function isHeld({ labels }: Pick<ObjectMeta, 'labels'>): boolean {
+/**
+ * The apiserver treats any change to a role or binding, other than to its references, as a grant of what it
+ * contains. So these get neither label nor annotation, and a pin that stands first is all that shows a hold.
+ */
+export const UNLABELLED_GROUP = 'rbac.authorization.k8s.io';
+
+/** `group` is the object's own. */
+export function isHeld(
+  { labels, ownerReferences }: Pick<ObjectMeta, 'labels' | 'ownerReferences'>,
+  group?: string,
+): boolean {
+  if (group === UNLABELLED_GROUP) return ownerReferences?.[0]?.apiVersion === PIN.apiVersion;
   return labels?.[HELD_LABEL] === 'true';
 }
 
@@ -119,7 +130,7 @@ export function marksPatch(
   { references, hold }: MarksChange,
 ): object {
   const metadata = { uid, resourceVersion, ownerReferences: references.length > 0 ? references : null };
-  if (hold === undefined) return { metadata };
+  if (hold === undefined || group === UNLABELLED_GROUP) return { metadata };
   const labels = { [HELD_LABEL]: hold && 'true' };
   // A Deployment copies its annotations to its ReplicaSets for good, and each change bumps its generation.
   if (group === 'apps' && resource === 'deployments') return { metadata: { ...metadata, labels } };

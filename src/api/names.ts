@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Endpoint } from '../kube/paths.js';
 
 export const GROUP = 'gcguard.io';
@@ -18,3 +19,8 @@ export const SHARED_USER = 'system:kube-controller-manager';
 
 /** The first minor version whose webhooks have `matchConditions` by default. */
 export const ADMISSION_MINOR = 28;
+
+/** Stands for a user's text where a name has a strict form. */
+export function shortHash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}

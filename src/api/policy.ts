@@ -1,6 +1,7 @@
 import * as z from 'zod/mini';
 import type { KubeObject } from '../kube/objects.js';
-import { apiGroup, conditions, duration, durationMs, explain, listOf, text, userName } from './fields.js';
+import { apiGroup, conditions, duration, explain, listOf, text, userName } from './fields.js';
+import { durationMs } from './duration.js';
 import { ADMISSION_MINOR } from './names.js';
 import { labelSelector } from './selector.js';
 

@@ -1,4 +1,4 @@
-import { durationMs } from '../api/fields.js';
+import { durationMs } from '../api/duration.js';
 import { DEFAULT_SETTLE } from '../api/policy.js';
 import { backoff, pause } from '../kube/time.js';
 import { call, type Session } from './session.js';

@@ -20,13 +20,6 @@ export interface CallOptions {
   /** Covers the whole exchange, the wait for a socket included. */
   deadlineMs?: number;
   signal?: AbortSignal;
-}
-
-export interface Call extends CallOptions {
-  path: string;
-  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
-  body?: unknown;
-  contentType?: string;
   /**
    * `reserved` never waits behind other requests. `fresh` also dials anew, which behind a load balancer may reach
    * another apiserver.
@@ -34,11 +27,20 @@ export interface Call extends CallOptions {
   socket?: 'reserved' | 'fresh';
 }
 
+export interface Call extends CallOptions {
+  path: string;
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  body?: unknown;
+  contentType?: string;
+}
+
 export interface Reply {
   code: number;
   text: string;
   /** The server's clock. */
   date?: string;
+  /** Warning headers, such as the one for a deprecated version. */
+  warning?: string | string[];
 }
 
 export interface ConnectionEvents {
@@ -91,6 +93,11 @@ export class Connection extends EventEmitter<ConnectionEvents> {
     this.url = new URL(server);
     this.prefix = this.url.pathname.replace(/\/+$/, '');
     this.server = this.url.origin + this.prefix;
+  }
+
+  /** Loads the credentials now, so that unusable ones fail here and not at the first call. */
+  async open(): Promise<void> {
+    await this.renew();
   }
 
   /** Resolves with any HTTP status; rejects with a `TransportError` when there is none. */
@@ -244,9 +251,10 @@ export class Connection extends EventEmitter<ConnectionEvents> {
             running = controller;
             if (failure) controller.abort(failure);
           },
-          onResponseStart: (_controller, code, { date }) => {
+          onResponseStart: (_controller, code, { date, warning }) => {
             reply.code = code;
             reply.date = date as string | undefined;
+            reply.warning = warning;
             if (code !== 401) session.worked = true;
             if (code === 200) sink?.opened();
           },

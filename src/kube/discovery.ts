@@ -95,9 +95,8 @@ export class Discovery {
   async resource(group: string, plural: string, fresh: boolean = false): Promise<Resource> {
     const { resources, failures } = await this.find(group, ({ resource }) => resource === plural, fresh);
     if (resources[0]) return resources[0];
-    throw (
-      failures[0]?.error ?? new ApiError(404, undefined, `the discovery of ${plural} in group "${group}"`)
-    );
+    if (failures[0]) throw failures[0].error;
+    throw new ApiError(404, undefined, `the discovery of ${plural} in group "${group}"`);
   }
 
   /** Reads every group anew. Rejects only when the list of groups cannot be read. */

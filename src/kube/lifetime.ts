@@ -22,3 +22,16 @@ export function ended(signal: AbortSignal): Promise<void> {
     else signal.addEventListener('abort', () => resolve(), { once: true });
   });
 }
+
+/** Listens until the signal aborts. */
+export function listen<A extends unknown[]>(
+  emitter: NodeJS.EventEmitter,
+  event: string,
+  signal: AbortSignal,
+  listener: (...args: A) => void,
+): void {
+  if (signal.aborted) return;
+  const untyped = listener as (...args: unknown[]) => void;
+  emitter.on(event, untyped);
+  signal.addEventListener('abort', () => emitter.off(event, untyped), { once: true });
+}

@@ -54,3 +54,17 @@ export function isTrue(conditions: readonly Condition[] | undefined, type: strin
 export function timestamp(ms: number): string {
   return new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 }
+
+/** The condition as it should be stored, keeping its transition time while its status stays the same. */
+export function stamped(
+  next: Condition,
+  stored: readonly Condition[] | undefined,
+  generation: number | undefined,
+): Condition {
+  const before = stored?.find(({ type, status }) => type === next.type && status === next.status);
+  return {
+    ...next,
+    observedGeneration: generation ?? 0,
+    lastTransitionTime: before?.lastTransitionTime ?? timestamp(Date.now()),
+  };
+}

@@ -1,4 +1,4 @@
-import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 
 const LATENCY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 5, 10];
 const WINDOW_BUCKETS = [5, 15, 30, 60, 120, 300, 900, 3600, 14400];
@@ -102,4 +102,12 @@ export class Metrics {
   ): Histogram<L> {
     return new Histogram({ name: `gcguard_${name}`, help, labelNames, buckets, registers: [this.registry] });
   }
+}
+
+/** Adds prom-client's metrics of the Node process. */
+export function collectProcessMetrics({ registry }: Metrics): void {
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  // These gauges end in _total, which Prometheus reserves for counters.
+  for (const name of ['handles', 'requests', 'resources'])
+    registry.removeSingleMetric(`nodejs_active_${name}_total`);
 }

@@ -1,0 +1,121 @@
+import { EventEmitter } from 'node:events';
+import { LRUCache } from 'lru-cache';
+import type { Connection } from '../kube/connection.js';
+import type { Discovery } from '../kube/discovery.js';
+import { within } from '../kube/lifetime.js';
+import type { KubeObject, OwnerReference } from '../kube/objects.js';
+import { pathOf, resourceName, type Endpoint } from '../kube/paths.js';
+import { watch, type BreakCause, type Change, type Watch } from '../kube/watch.js';
+import { judgePresent, type Verdict } from './verdict.js';
+
+interface Sighting {
+  name: string;
+  namespace?: string;
+  verdict: Verdict;
+}
+
+/** How an owner left a watch. */
+export interface Departure {
+  /** By a DELETED event, and not just by being missing from a list. */
+  deleted: boolean;
+  /** Last seen orphaning its dependents. */
+  orphaning: boolean;
+}
+
+export type Health = 'starting' | 'healthy' | BreakCause;
+
+export interface Following {
+  readonly health: Health;
+  /** What the watch shows of this very owner, while it is healthy. */
+  verdict(reference: OwnerReference, namespace: string | undefined): Verdict | undefined;
+}
+
+class Followed implements Following {
+  health: Health = 'starting';
+  readonly listeners = new Set<(health: Health) => void>();
+  readonly lifetime = within();
+  watching?: Watch<Sighting>;
+
+  verdict({ uid, name }: OwnerReference, namespace: string | undefined): Verdict | undefined {
+    const seen = this.health === 'healthy' ? this.watching?.items.get(uid) : undefined;
+    return seen?.name === name && (!seen.namespace || seen.namespace === namespace)
+      ? seen.verdict
+      : undefined;
+  }
+}
+
+/** Watches kinds of owners, one watch a kind however many ask, and remembers how owners left. */
+export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
+  private readonly followed = new Map<string, Followed>();
+  // Bounded by size, not `max`, which would allocate all of its slots at once.
+  private readonly departures = new LRUCache<string, Departure>({
+    maxSize: 100_000,
+    sizeCalculation: () => 1,
+  });
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly discovery: Discovery,
+  ) {
+    super();
+  }
+
+  departure(uid: string): Departure | undefined {
+    return this.departures.get(uid);
+  }
+
+  follow(
+    resource: Pick<Endpoint, 'group' | 'resource'>,
+    signal: AbortSignal,
+    onHealth: (health: Health) => void,
+  ): Following {
+    const key = resourceName(resource);
+    const followed = this.followed.get(key) ?? this.start(resource);
+    this.followed.set(key, followed);
+    followed.listeners.add(onHealth);
+    const leave = (): void => {
+      followed.listeners.delete(onHealth);
+      if (followed.listeners.size > 0) return;
+      followed.lifetime.abort();
+      this.followed.delete(key);
+    };
+    if (signal.aborted) leave();
+    else signal.addEventListener('abort', leave, { once: true });
+    return followed;
+  }
+
+  private start({ group, resource }: Pick<Endpoint, 'group' | 'resource'>): Followed {
+    const followed = new Followed();
+    followed.watching = watch<KubeObject, Sighting>(this.connection, {
+      path: async () => pathOf(await this.discovery.resource(group, resource, true)),
+      metadataOnly: true,
+      timeoutSeconds: 120,
+      signal: followed.lifetime.signal,
+      keep: ({ metadata: { name, namespace, deletionTimestamp, finalizers = [] } }) => ({
+        name,
+        namespace,
+        verdict: judgePresent({ terminating: !!deletionTimestamp, finalizers }),
+      }),
+      on: (change) => this.observe(followed, change),
+    });
+    return followed;
+  }
+
+  private observe(followed: Followed, change: Change<Sighting>): void {
+    if (change.type === 'synced' || change.type === 'broken') {
+      const health = change.type === 'synced' ? 'healthy' : change.cause;
+      if (health === followed.health) return;
+      followed.health = health;
+      return followed.listeners.forEach((listener) => listener(health));
+    }
+    const { uid, value } = change;
+    if (change.type === 'applied' && change.previous?.verdict.reason === value.verdict.reason) return;
+    // An orphaning owner's last state may no longer show the finalizer, so it is noted as soon as it is seen.
+    const before = this.departures.get(uid)?.orphaning === true && value.verdict.reason !== 'Foreground';
+    const orphaning = before || value.verdict.reason === 'Orphan';
+    if (change.type !== 'applied' || orphaning)
+      this.departures.set(uid, { deleted: change.type === 'deleted', orphaning });
+    else this.departures.delete(uid);
+    this.emit('owner', uid);
+  }
+}
