@@ -1,0 +1,198 @@
+import { coversResource } from '../api/coverage.js';
+import { isPin } from '../api/marks.js';
+import { enforces } from '../api/policy.js';
+import { messageOf } from '../kube/errors.js';
+import { listen } from '../kube/lifetime.js';
+import { resourceName } from '../kube/paths.js';
+import { Bell, pause, repeat, type Loop } from '../kube/time.js';
+import type { PinCount } from '../windows/recorder.js';
+import { concerns, type Window } from '../windows/window.js';
+import { takeCensus, type Census } from './census.js';
+import type { Cluster } from './context.js';
+import { guardedBy, isMarked, type DependentType } from './dependent.js';
+import { DependentWatches } from './dependents.js';
+import type { HoldWriter } from './holds.js';
+import type { Marker } from './marker.js';
+import { Owners, type Owner } from './owners.js';
+import { Pins } from './pins.js';
+import { Proof } from './proof.js';
+import { CONTESTED, Reconciler } from './reconciler.js';
+import { kindOf, Repair } from './repair.js';
+import { Survey } from './survey.js';
+import { removeLeftovers } from './tools.js';
+
+/** Marks can also arrive unannounced, for example in a restored backup. */
+const SCAN_MS = 6 * 3_600_000;
+const TIDY_MS = 30_000;
+
+/** One leader's term of work on holds and pins. It starts from what the cluster shows and nothing else. */
+export class Recovery {
+  private readonly pins: Pins;
+  private readonly proof: Proof;
+  private readonly owners: Owners;
+  private readonly repair: Repair;
+  private readonly reconciler: Reconciler;
+  private readonly survey: Survey;
+  private readonly watches: DependentWatches;
+  private readonly adjusting = new Bell();
+  private discovered = false;
+  private paused = false;
+  private pinnedOnce = false;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly writers: { marker: Marker; holds: HoldWriter },
+    /** The version that decides the default for `pin`. */
+    private readonly minor: () => number,
+    private readonly signal: AbortSignal,
+  ) {
+    const changed = (owner: Owner): void => this.reconciler.ownerChanged(owner);
+    const pins = (this.pins = new Pins(cluster));
+    this.proof = new Proof(cluster);
+    const owners = (this.owners = new Owners(cluster, this.proof, signal, changed));
+    const repair = (this.repair = new Repair(cluster, owners, signal, {
+      changed,
+      precaution: (kinds) => this.precaution(kinds),
+    }));
+    this.reconciler = new Reconciler(cluster, { owners, repair, pins, marker: writers.marker }, signal);
+    this.survey = new Survey(cluster, signal, this.adjusting.ring);
+    this.watches = new DependentWatches(cluster, this.survey, pins, signal, (uid, dependent) =>
+      this.reconciler.update(uid, dependent),
+    );
+  }
+
+  async run(): Promise<void> {
+    const { cluster, signal, pins, reconciler } = this;
+    const loop = (task: string, everyMs: number, bell?: Bell): Loop => ({
+      signal,
+      everyMs,
+      bell,
+      onError: (error) => cluster.log.warn(`cannot ${task}`, { error: messageOf(error) }),
+    });
+    const apisChanged = new Bell();
+    this.configure();
+    listen(cluster.changes, 'configuration', signal, () => this.configure());
+    listen(cluster.changes, 'state', signal, this.adjusting.ring);
+    listen(
+      cluster.changes,
+      'namespace',
+      signal,
+      (name: string) => pins.followsNamespaces && reconciler.reconsider(name),
+    );
+    listen(cluster.windows, 'changed', signal, () => pins.followsWindows && reconciler.reconsider());
+    listen(cluster.windows, 'closed', signal, (window: Window) => this.checkStandingPins(window));
+    listen(cluster.apis, 'changed', signal, apisChanged.ring);
+
+    await Promise.all([
+      this.repair.run(),
+      repeat(loop('scan for marks', SCAN_MS), () => this.findMarks()),
+      repeat(loop('watch dependents', TIDY_MS, this.adjusting), () => this.watches.adjust()),
+      repeat(loop('record the CRDs', TIDY_MS, apisChanged), async () => {
+        await this.proof.recordCrds(signal);
+        await pause(200, signal);
+      }),
+      repeat(loop('tidy up', TIDY_MS), async () => {
+        this.owners.prune();
+        await this.removeLeftovers();
+        await this.watches.tidy();
+      }),
+    ]);
+  }
+
+  /** While paused, no standing pin is wanted, so all of them are lifted. */
+  pausePinning(paused: boolean): void {
+    this.paused = paused;
+    this.configure();
+  }
+
+  /** Why the census may not be complete, if so. */
+  incomplete(): string | undefined {
+    if (!this.discovered) return 'discovery';
+    this.watches.adjust();
+    // An API that is down for good must not keep the rest from being called complete.
+    const down = this.cluster.apis.apiServices().filter(({ available }) => !available);
+    const [lagging] = this.watches
+      .lagging()
+      .filter(({ group }) => !down.some((service) => service.group === group));
+    return lagging && `a list of ${resourceName(lagging)}`;
+  }
+
+  census(): Census {
+    return takeCensus(this.reconciler, this.pins);
+  }
+
+  /** What the first round of pinning under the current policies still waits for. Later pins do not count. */
+  pinsPending({ unpinned }: Census): string | undefined {
+    const pending = this.pinnedOnce
+      ? undefined
+      : (this.incomplete() ?? (unpinned > 0 ? `${unpinned} pins` : undefined));
+    this.pinnedOnce = pending === undefined;
+    return pending;
+  }
+
+  pinsFor(window: Window): PinCount {
+    const count = { pinned: 0, missing: 0 };
+    for (const { dependent, trouble } of this.reconciler.tracked.values()) {
+      if (dependent.terminating || !this.pins.wantsDuring(window, dependent)) continue;
+      if (dependent.references.some(isPin)) count.pinned++;
+      else if ((trouble?.overwrites ?? 0) < CONTESTED) count.missing++;
+    }
+    return this.incomplete() ? { ...count, missing: undefined } : count;
+  }
+
+  flush(): Promise<void> {
+    return this.repair.flush();
+  }
+
+  removeLeftovers(): Promise<void> {
+    return removeLeftovers({ ...this.cluster, signal: this.signal });
+  }
+
+  /** Scans the whole cluster, and has every resource with a mark watched. */
+  async findMarks(): Promise<void> {
+    await this.survey.discover();
+    this.discovered = true;
+    const marked = new Set<DependentType>();
+    await this.survey.scan(
+      this.survey.resources(),
+      (dependent) => isMarked(dependent) && marked.add(dependent.type),
+    );
+    for (const type of marked) await this.writers.marker.announce(type);
+  }
+
+  private configure(): void {
+    if (!this.pins.configure(this.minor(), this.paused)) return;
+    this.pinnedOnce = false;
+    this.watches.adjust();
+    this.reconciler.reconsider();
+  }
+
+  /** A pinned dependent brings no review, so only a probe can show that the window has poisoned the GC. */
+  private checkStandingPins(window: Window): void {
+    const now = performance.now();
+    for (const owner of this.owners.all())
+      if (concerns(window, [owner.kind.group])) this.repair.request(owner, now, false);
+  }
+
+  /**
+   * The GC forgets all the dependents of an owner at once, but a flush saves some from ever being refused, and its
+   * cache keeps only the last 500 owners. Those dependents would leak, so all with such an owner are repaired.
+   */
+  private async precaution(kinds: ReadonlySet<string>): Promise<void> {
+    const { cluster, signal } = this;
+    const policies = kinds.size > 0 ? cluster.policies().filter(enforces) : [];
+    const resources = this.survey
+      .resources()
+      .filter((resource) => policies.some(({ spec }) => coversResource(spec, resource)));
+    await this.survey.scan(resources, (dependent) => {
+      if (dependent.held) return;
+      const owner = policies
+        .flatMap((policy) => guardedBy(cluster, policy, dependent))
+        .find((guarded) => kinds.has(kindOf(guarded)));
+      const message = 'the garbage collector was wrong about owners of this kind, and is being repaired';
+      if (owner)
+        this.writers.holds.request(dependent, { owner, verdict: 'Unknown', reason: 'Precaution', message });
+    });
+    while (this.writers.holds.busy && !signal.aborted) await pause(100, signal);
+  }
+}
