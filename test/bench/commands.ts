@@ -18,10 +18,7 @@ export async function audit(bench: Bench): Promise<Row[]> {
       { atMost: 1 / 3 },
     ),
     compared('… CPU', 's', [size.auditCpuSeconds], ['kubectl get', [size.kubectlCpuSeconds]]),
-    {
-      ...absolute('… peak RSS', size.auditPeakMiB, 'MiB', { atMost: 200 }),
-      against: `kubectl get: ${amount(size.kubectlPeakMiB, 'MiB')}`,
-    },
+    absolute('… peak RSS', size.auditPeakMiB, 'MiB', { atMost: 200 }),
     absolute('… `status`', size.statusSeconds, 's', { atMost: 1 }),
     absolute('… `why`', size.whySeconds, 's', { atMost: 1 }),
   ]);

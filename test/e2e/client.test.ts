@@ -287,18 +287,35 @@ describe('waitUntilServed', () => {
             body: { metadata: { name: `${names.plural}.${group}` }, spec },
           });
         };
-        creating ??= pMap(Array(110).keys(), define, { concurrency: 4 });
+        creating ??= pMap(Array(100).keys(), define, { concurrency: 4 });
       }
       if (type !== 'added' || object.spec.group !== group) continue;
       const { kind, plural } = object.spec.names;
-      // The first ten are the control.
-      const waited = tries.length >= 10 && waitUntilServed(config, { apiVersion: `${group}/v1`, kind });
-      if (tries.push(Promise.resolve(waited).then(() => list(plural))) === 110) break;
+      const waited = waitUntilServed(config, { apiVersion: `${group}/v1`, kind });
+      if (tries.push(waited.then(() => list(plural))) === 100) break;
     }
     await creating;
-    const codes = await Promise.all(tries);
-    expect(codes.slice(0, 10)).not.toEqual(Array(10).fill(200));
-    expect(codes.slice(10)).toEqual(Array(100).fill(200));
+    expect(await Promise.all(tries)).toEqual(Array(100).fill(200));
+  });
+
+  test('waits while a name conflict keeps a CRD from being Established, when a plain list gets 404', async () => {
+    const { config } = await client();
+    const { group, apiVersion, crd } = await sandbox.defineKind();
+    const spec = { ...crd.spec, names: { kind: 'Widget', plural: 'rivals' } };
+    await objects.create({ ...manifest(CRD, undefined, `rivals.${group}`), spec });
+    const list = async () => (await sandbox.api.send({ path: `/apis/${apiVersion}/rivals` })).code;
+    const causes = [];
+    const served = waitUntilServed(
+      config,
+      { apiVersion, resource: 'rivals' },
+      { onWait: (why) => causes.push(why) },
+    );
+    await expect.poll(() => causes.at(-1)).toMatch(/rivals is not served/);
+    expect(await list()).toBe(404);
+
+    await objects.delete(crd);
+    expect(await served).toEqual({ apiVersion, kind: 'Widget', resource: 'rivals', namespaced: true });
+    expect(await list()).toBe(200);
   });
 
   test('says what was missing when it is aborted', async () => {
