@@ -58,8 +58,10 @@ export function predict(sights: readonly Sight[], pinned: boolean, minor: number
   if (any('orphan')) return { action: 'Strip', message: 'removes the reference to the orphaning owner' };
   // One failed lookup ends the whole attempt, whatever the other owners say.
   if (pinned) return { action: 'Keep', message: 'neither deletes nor changes the object while it is pinned' };
+  // Before 1.20 the deletion of the UID counts, whatever else the reference says.
+  const leaks = `never collects the object${minor < STRICT_MINOR ? ', unless it sees the owner being deleted' : ''}`;
   if (any('unmappable') || (any('wrong-scope') && minor >= STRICT_MINOR)) {
-    return { action: 'Leak', message: 'cannot look an owner up, so it never collects the object' };
+    return { action: 'Leak', message: `cannot look an owner up, so it ${leaks}` };
   }
   if (any('failing')) {
     return { action: 'Wait', message: "retries until the owner's API answers, and believes any 404 from it" };
@@ -70,7 +72,7 @@ export function predict(sights: readonly Sight[], pinned: boolean, minor: number
     ? (['Strip', 'removes the reference and keeps the object for its other owner'] as const)
     : (['Delete', 'deletes the object'] as const);
   if (any('unserved')) {
-    const message = `${deed} if it still remembers the version; otherwise it never collects the object`;
+    const message = `${deed} if it still remembers the version; otherwise it ${leaks}`;
     return { action: `${action}OrLeak`, message };
   }
   if (any('missing', 'foreground', 'wrong-scope')) {
