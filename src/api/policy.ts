@@ -104,7 +104,7 @@ export interface Policy {
   spec: PolicySpec;
 }
 
-/** The policy, or why it is invalid. Apiservers before 1.25 skip part of the schema. */
+/** The policy, or why it is invalid. A CRD's schema cannot check the keys of `matchLabels`. */
 export function readPolicy({ metadata, spec }: GuardPolicy): Policy | { name: string; invalid: string } {
   const parsed = policySpec.safeParse(spec ?? {});
   if (parsed.success) return { name: metadata.name, spec: parsed.data };

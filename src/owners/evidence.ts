@@ -3,11 +3,21 @@ import { METADATA, type Connection } from '../kube/connection.js';
 import type { Discovery, Resource } from '../kube/discovery.js';
 import { ApiError, hasCode, messageOf, saysAbsent, TransportError } from '../kube/errors.js';
 import type { KubeObject, OwnerReference } from '../kube/objects.js';
-import { API_SERVICES, apiVersionOf, isPathSegment, parseApiVersion, pathOf } from '../kube/paths.js';
+import {
+  API_SERVICES,
+  apiVersionOf,
+  isPathSegment,
+  parseApiVersion,
+  pathOf,
+  versionPath,
+  type GroupVersion,
+} from '../kube/paths.js';
+import { pause } from '../kube/time.js';
 import type { Doubt, Evidence, Failed, Read } from './verdict.js';
 
 const READ_MS = 4000;
 const ORIGIN_MS = 5000;
+const UNREGISTERED_MS = 500;
 const DOUBT_BY_CODE: Record<number, Doubt> = {
   401: 'Unauthorized',
   403: 'Forbidden',
@@ -105,17 +115,34 @@ export class Witness {
     const name = `${version}.${group}`;
     let origin = this.origins.get(name);
     if (!origin) {
-      origin = this.connection
-        .get<{ spec: { service?: object | null } }>(pathOf(API_SERVICES, undefined, name), {
-          deadlineMs: READ_MS,
-        })
-        .then(({ spec }): Origin => (spec.service ? 'aggregated' : 'local'))
-        .catch((error: unknown) => {
-          if (!hasCode(error, 403)) this.origins.delete(name);
-          return failure(error);
-        });
+      origin = this.readOrigin({ group, version }, name).catch((error: unknown) => {
+        if (!hasCode(error, 403)) this.origins.delete(name);
+        return failure(error);
+      });
       this.origins.set(name, origin);
     }
     return origin;
+  }
+
+  private async readOrigin(where: GroupVersion, name: string): Promise<Origin> {
+    const options = { deadlineMs: READ_MS };
+    const registered = async (): Promise<Origin | undefined> => {
+      try {
+        const path = pathOf(API_SERVICES, undefined, name);
+        const { spec } = await this.connection.get<{ spec: { service?: object | null } }>(path, options);
+        return spec.service ? 'aggregated' : 'local';
+      } catch (error) {
+        const absent = hasCode(error, 404) && saysAbsent(error.status, API_SERVICES, name);
+        if (absent && where.group.endsWith('.k8s.io')) return undefined;
+        throw error;
+      }
+    };
+    const origin = await registered();
+    if (origin) return origin;
+    // An older apiserver that starts beside a newer one deletes the APIServices of the built-in versions that it
+    // lacks, and the newer one goes on serving them. Nothing else is still served a while after its APIService went.
+    await pause(UNREGISTERED_MS);
+    await this.connection.get(versionPath(where), options);
+    return (await registered()) ?? 'local';
   }
 }
