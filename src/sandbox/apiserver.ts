@@ -60,6 +60,10 @@ export class Apiserver extends Daemon {
     await this.ready();
   }
 
+  async minor(): Promise<number> {
+    return minorOf(await binary('kube-apiserver', this.options.version));
+  }
+
   ready(): Promise<void> {
     return this.until(`${this.name} to be ready`, async () => {
       const { code } = await this.api.send({ path: '/readyz', deadlineMs: 5000 });

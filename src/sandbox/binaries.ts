@@ -14,6 +14,7 @@ const PACKAGES = {
   'kubernetes-helm': ['3.19.0', '4.2.0'],
   etcd: ['3.4.16'],
   prometheus: ['2.34.0'],
+  nodejs: ['24.16.0'],
 } as const;
 
 const PROGRAMS = {
@@ -23,6 +24,7 @@ const PROGRAMS = {
   helm: 'kubernetes-helm',
   etcd: 'etcd',
   prometheus: 'prometheus',
+  node: 'nodejs',
 } as const;
 
 export type Program = keyof typeof PROGRAMS;

@@ -39,6 +39,8 @@ export class Etcd extends Daemon {
 
   /** Drops all history. A watch notices only on an apiserver that runs with `--watch-cache=false`. */
   async compact(): Promise<void> {
+    // etcd refuses to compact one revision twice.
+    await this.call('put', { key: btoa('sandbox') });
     await this.call('compaction', { revision: await this.revision(), physical: true });
   }
 

@@ -41,6 +41,11 @@ export class Store {
     private readonly resource: string,
   ) {}
 
+  /** Whether some objects are yet to be loaded. */
+  get cold(): boolean {
+    return this.unloaded.length > 0;
+  }
+
   list(): Stored[] {
     return [...this.objects.values()];
   }

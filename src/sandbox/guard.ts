@@ -57,7 +57,6 @@ export class Guard extends Daemon {
       `--bind=${LOOPBACK}`,
       `--webhook-port=${webhookPort}`,
       `--metrics-port=${metricsPort}`,
-      '--lease-duration=3s',
       ...args,
     ]);
   }

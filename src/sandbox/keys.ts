@@ -1,38 +1,22 @@
-import 'reflect-metadata';
-import { generateKeyPairSync, KeyObject, randomUUID, webcrypto } from 'node:crypto';
-import * as x509 from '@peculiar/x509';
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { SHARED_USER } from '../api/names.js';
+import { issueAuthority, issueLeaf, type Pair } from '../controller/issue.js';
 import { LOOPBACK } from './ports.js';
 import type { Workspace } from './workspace.js';
 
-const DAY_MS = 86_400_000;
+const LIFETIME_MS = 30 * 86_400_000;
 
 export interface Keys {
-  /** One self-signed certificate for every server of the sandbox. */
-  tls: { cert: string; key: string };
+  /** For every server of the sandbox. The chain ends in its authority, so clients can trust it as it is. */
+  tls: Pair;
   tokens: { admin: string; controllerManager: string; sharedControllerManager: string };
   files: { cert: string; key: string; tokens: string; signingKey: string };
 }
 
 export async function createKeys(workspace: Workspace): Promise<Keys> {
-  const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-  const keys = await webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
-  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    name: 'CN=gc-guard sandbox',
-    notBefore: new Date(Date.now() - DAY_MS),
-    notAfter: new Date(Date.now() + 30 * DAY_MS),
-    signingAlgorithm: algorithm,
-    keys,
-    extensions: [
-      new x509.BasicConstraintsExtension(true),
-      new x509.SubjectAlternativeNameExtension([
-        { type: 'ip', value: LOOPBACK },
-        { type: 'dns', value: 'localhost' },
-      ]),
-    ],
-  });
-  const pem = (key: KeyObject): string => key.export({ type: 'sec1', format: 'pem' }).toString();
-  const tls = { cert: certificate.toString('pem'), key: pem(KeyObject.from(keys.privateKey)) };
+  const authority = await issueAuthority(LIFETIME_MS);
+  const leaf = await issueLeaf(authority, LOOPBACK, LIFETIME_MS);
+  const tls = { cert: leaf.cert + authority.cert, key: leaf.key };
   const tokens = {
     admin: randomUUID(),
     controllerManager: randomUUID(),
@@ -44,7 +28,10 @@ export async function createKeys(workspace: Workspace): Promise<Keys> {
     // The default role of this identity covers no controller's work, so clusters that share it must grant more.
     `${tokens.sharedControllerManager},${SHARED_USER},controller-manager,system:masters`,
   ];
-  const signingKey = pem(generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey);
+  const signingKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({
+    type: 'sec1',
+    format: 'pem',
+  });
   return {
     tls,
     tokens,

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
+import { isPin } from '../api/marks.js';
 import type { OwnerReference } from '../kube/objects.js';
-import { groupOf } from '../kube/paths.js';
 import { configMap, manifest, referenceTo, type Manifest, type Propagation, type Stored } from './objects.js';
 import type { Sandbox } from './sandbox.js';
 import { SCENARIOS, type ScenarioName, type Setting } from './scenarios.js';
@@ -51,8 +51,7 @@ export class Play {
         return dependent(namespace, `dependent-${i}`, reference);
       }),
     );
-    const resource = (await objects.path(kind)).replace(/.*\//, '');
-    const trigger = new Trigger(sandbox.kcm, { group: groupOf(kind.apiVersion), resource, namespace });
+    const trigger = await Trigger.of(sandbox, kind, namespace);
     return new Play(sandbox, setting, trigger, namespace, owners, dependents);
   }
 
@@ -83,6 +82,13 @@ export class Play {
 
   async lost(): Promise<number> {
     return this.dependents.length - (await this.survivors()).length;
+  }
+
+  /** Resolves when every dependent carries a pin. */
+  async pinned(): Promise<void> {
+    await waitFor('the dependents to be pinned', async () => {
+      return (await this.survivors()).every(({ metadata }) => metadata.ownerReferences?.some(isPin));
+    });
   }
 
   async deleteOwners(propagation?: Propagation): Promise<void> {

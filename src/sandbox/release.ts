@@ -80,7 +80,12 @@ export class Release {
       namespace: this.namespace,
       webhookPort,
       metricsPort,
-      args: [`--webhook-url=https://${LOOPBACK}:${port}`, ...(this.options.args ?? []), ...args],
+      args: [
+        `--webhook-url=https://${LOOPBACK}:${port}`,
+        ...(this.balancer ? ['--lease-duration=6s'] : []),
+        ...(this.options.args ?? []),
+        ...args,
+      ],
     });
     this.guards.push(guard);
     this.sandbox.guards.push(guard);

@@ -98,10 +98,9 @@ async function aggregatedColdStart(sandbox: Sandbox): Promise<Setting> {
 }
 
 async function apiserverRestart(sandbox: Sandbox): Promise<Setting> {
-  const { apiserver, api } = sandbox;
+  const { apiserver } = sandbox;
   const extension = await sandbox.addExtension();
-  const { minor } = await api.get<{ minor: string }>('/version');
-  const restarts = parseInt(minor) <= LAST_MINOR_WITH_EARLY_404 ? MAX_RESTARTS : 1;
+  const restarts = (await apiserver.minor()) <= LAST_MINOR_WITH_EARLY_404 ? MAX_RESTARTS : 1;
   const collection = await sandbox.objects.path(extension.gadget);
   // Unlike an administrator, this client is refused until RBAC is loaded, just as the GC is.
   const client = sandbox.connect(sandbox.kubeconfigFor(apiserver.url, sandbox.keys.tokens.controllerManager));

@@ -1,6 +1,9 @@
+import { groupOf } from '../kube/paths.js';
 import { pause } from '../kube/time.js';
 import type { ControllerManager } from './controller-manager.js';
+import type { Kind } from './objects.js';
 import type { Exchange } from './proxy.js';
+import type { Sandbox } from './sandbox.js';
 
 /** Lets the GC work through the dependents' list, which it does in memory and so without a sign. */
 const HEAD_START_MS = 500;
@@ -13,10 +16,15 @@ export class Trigger {
   /** Lookups that got 404, and lists of a cold server. */
   falseAnswers = 0;
 
-  constructor(
+  private constructor(
     private readonly kcm: ControllerManager,
     private readonly owners: { group: string; resource: string; namespace: string },
   ) {}
+
+  static async of({ kcm, objects }: Sandbox, kind: Kind, namespace: string): Promise<Trigger> {
+    const resource = (await objects.path(kind)).replace(/.*\//, '');
+    return new Trigger(kcm, { group: groupOf(kind.apiVersion), resource, namespace });
+  }
 
   /** Restarts the controller manager and holds its lookups of the owners until `fault` has run. */
   async atLookup(fault: () => unknown): Promise<void> {

@@ -11,6 +11,7 @@ import type { Ports } from './ports.js';
  * SIGKILL included, which no handler inside the parent could match.
  */
 const REAPER = `
+PATH=$PATH:/bin:/usr/bin
 while read -r line; do pids=$line; done
 [ -z "$pids" ] || kill -9 $pids
 rm -rf "$1" || { sleep 1; rm -rf "$1"; }`;
