@@ -18,7 +18,7 @@ const STATS: Panel[] = [
     'none',
     ['round(sum(increase(gcguard_deletions_prevented_total[$__range])))', 'refusals'],
   ],
-  ['Held', 'none', ['sum(gcguard_holds) or 0 * max(gcguard_leader)', 'dependents']],
+  ['Held', 'none', ['sum(gcguard_holds)', 'dependents']],
   ['Oldest hold', 's', ['max(gcguard_hold_oldest_age_seconds)', 'age']],
   ['Pinned', 'none', ['max(gcguard_pins)', 'dependents']],
   ['Certificate valid for', 's', ['min(gcguard_certificate_expiry_timestamp_seconds > 0) - time()', 'time']],

@@ -63,8 +63,11 @@ spec:
     - name: gc-guard
       rules:
         {{- range include "gc-guard.alerts" $options | fromYamlArray }}
+        {{- /* Before 1.28 there is no webhook to verify. */}}
+        {{- if or (ne .alert "GCGuardCollectorNotVerified") (semverCompare ">=1.28-0" $.Capabilities.KubeVersion.Version) }}
         {{- $labels := merge dict $options.alertLabels (pick . "severity") }}
         {{- $annotations := dict "summary" .summary "runbook_url" (printf "%s#%s" $options.runbookUrl (lower .alert)) }}
         {{- merge (pick . "alert" "expr" "for") (dict "labels" $labels "annotations" $annotations) | list | toYaml | nindent 8 }}
+        {{- end }}
         {{- end }}
 {{- end }}
