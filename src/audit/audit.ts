@@ -102,7 +102,8 @@ async function scan(
       pageSize: PAGE_SIZE,
     });
     for await (const { items } of listing) {
-      for (const { metadata } of items) inventory.add(resource, metadata, wanted);
+      // Emptied, or the page would stay reachable through the wait for the next and reach the old generation.
+      for (let item; (item = items.pop());) inventory.add(resource, item.metadata, wanted);
       options.progress(`Listed ${inventory.objects.size} objects`);
     }
   });

@@ -85,7 +85,7 @@ export async function confirm(
   const dangles = (entry: [Located, Marks]): boolean =>
     casesOf(entry).some(({ sight }) => sight === 'missing');
 
-  progress(`Looking up ${suspects.length} owners`);
+  progress(`Looking up suspect owners (${suspects.length})`);
   await pMap(suspects, lookUp, { concurrency: 16 });
   const accused = [...examined.values()].flatMap(({ suspect, problem }) =>
     problem ? suspect.dependents : [],
@@ -93,7 +93,7 @@ export async function confirm(
   let dependents = await reread(connection, [...accused, ...others], unchecked);
 
   for (let round = 1; dependents.size > 0; round++) {
-    progress(`Waiting to read ${dependents.size} objects again`);
+    progress(`Waiting to read the suspects again (${dependents.size})`);
     const before = [...dependents].filter(dangles).length;
     await pause(graceMs);
     dependents = await reread(connection, dependents.keys(), unchecked);

@@ -5,7 +5,7 @@ import { isEmptySelector, type Labels } from '../api/selector.js';
 import { isOff, type StateData } from '../api/state.js';
 import type { Lease } from '../controller/election.js';
 import type { Connection } from '../kube/connection.js';
-import { ApiError, hasCode, parseStatus } from '../kube/errors.js';
+import { ApiError, hasCode, ignore, parseStatus } from '../kube/errors.js';
 import { list } from '../kube/list.js';
 import type { KubeObject, OwnerReference } from '../kube/objects.js';
 import { CONFIG_MAPS, LEASES, NAMESPACES, pathOf, WEBHOOK_CONFIGURATIONS } from '../kube/paths.js';
@@ -29,9 +29,7 @@ interface WebhookConfiguration extends KubeObject {
   webhooks?: { name: string; clientConfig: { service?: { namespace: string } } }[];
 }
 
-function missing(error: unknown): undefined {
-  if (!hasCode(error, 404)) throw error;
-}
+const missing = ignore(404);
 
 async function readLeader(connection: Connection, namespace: string): Promise<string | undefined> {
   const path = pathOf(LEASES, namespace, GUARD);

@@ -14,7 +14,7 @@ export async function pinCheck(connection: Connection, minor: number): Promise<P
   return async (object, marks) => {
     if (!coverage) return 'the guard is not installed';
     if (!installation.leader) return 'no replica of the guard is running';
-    if (isHeld(marks)) return undefined;
+    if (isHeld(marks, object.resource.group)) return undefined;
     if (installation.off) return 'the guard is switched off';
     for (const reference of readReferences(marks.ownerReferences).real) {
       const policies = await coverage(object, marks.labels, reference);

@@ -131,7 +131,7 @@ export function releaser(
       .join();
   return ({ object, metadata: shown, ended }) =>
     rewrite(connection, object, async (metadata) => {
-      if (!isHeld(metadata)) throw new Error('it is no longer held');
+      if (!isHeld(metadata, object.resource.group)) throw new Error('it is no longer held');
       if (owners(metadata) !== owners(shown)) throw new Error('its owners have changed');
       const references = ended.map(({ reference }) => reference);
       for (const reference of ending === 'delete' ? references : []) {

@@ -10,7 +10,7 @@ import { protectionOf, type Protection } from './protection.js';
 import type { Found } from './resolve.js';
 import { listWindows } from './windows.js';
 
-/** A Deployment carries no note, so only its owners are known. */
+/** Deployments, roles and bindings carry no note, so only their owners are known. */
 export interface Hold extends Partial<HoldNote> {
   dependent: Identity;
   owner: string;

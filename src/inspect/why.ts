@@ -133,7 +133,13 @@ export async function explain(
   if (collectable([object.resource]).length === 0)
     collector = { action: 'Keep', message: 'does not follow this resource' };
 
-  const state = { pinned, held: isHeld(metadata), hold: readHoldNote(metadata), owners, collector };
+  const state = {
+    pinned,
+    held: isHeld(metadata, object.resource.group),
+    hold: readHoldNote(metadata),
+    owners,
+    collector,
+  };
   let guard = 'is not installed';
   if (typeof installation === 'string') guard = `could not be read: ${installation}`;
   else if (installation) guard = guardResponse(installation, state);

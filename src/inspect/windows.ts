@@ -122,8 +122,8 @@ export async function awaitPins(
   }
 }
 
-export function originOf({ metadata }: RestartWindow): string {
-  return metadata.labels?.[ORIGIN_LABEL] ?? 'declared';
+export function isDeclared({ metadata }: RestartWindow): boolean {
+  return metadata.labels?.[ORIGIN_LABEL] === undefined;
 }
 
 export async function closeWindow(

@@ -137,6 +137,20 @@ test('status and why show a hold, and release ends it as told', async () => {
   expect((await json(['status'])).holds).toEqual([]);
 });
 
+test('a hold on a cluster role, which carries no label, is listed and released too', async () => {
+  const { apiVersion, kind } = extension.clusterGadget;
+  const role = await objects.create(
+    manifest({ apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole' }, undefined, 'held', [
+      { apiVersion, kind, name: 'lost', uid: 'lost' },
+    ]),
+  );
+  await expect
+    .poll(async () => (await json(['status'])).holds)
+    .toMatchObject([{ dependent: { name: 'held' } }]);
+  expect((await sandbox.cli(['release', '--owner=clustergadget/lost', '--delete', '--yes'])).code).toBe(0);
+  await objects.gone(role);
+});
+
 test('release --delete refuses while the owner is Alive', async () => {
   const namespace = await objects.namespace();
   const owner = await objects.create(manifest(extension.gadget, namespace, 'owner'));

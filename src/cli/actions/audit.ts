@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import pMap from 'p-map';
 import { describeOwner } from '../../api/marks.js';
 import { audit, type Finding } from '../../audit/audit.js';
@@ -100,6 +101,8 @@ async function requireNamespace({ connection, scope: { namespace } }: Session): 
 
 export function runAudit(types: string[], flags: AuditFlags): Promise<void> {
   if (!flags.fix && (flags.yes || flags.dryRun)) throw new Error('--yes and --dry-run go with --fix');
+  // Left alone, V8 lets the garbage of parsed pages grow to several times the inventory.
+  setFlagsFromString('--heap-growing-percent=30');
   return inCluster(flags, async (session) => {
     const { connection, discovery, scope } = session;
     const { output } = flags;

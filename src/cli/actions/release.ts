@@ -41,7 +41,8 @@ async function select(session: Session, words: string[], flags: ReleaseFlags): P
   const { connection, discovery, namespace, scope } = session;
   if (words.length > 0) {
     const found = await resolveObject(connection, discovery, parseTarget(words), namespace);
-    if (!isHeld(found.metadata)) throw new Error(`${nameOf(identify(found.object))} is not held`);
+    if (!isHeld(found.metadata, found.object.resource.group))
+      throw new Error(`${nameOf(identify(found.object))} is not held`);
     return { held: [found], unchecked: [] };
   }
   if (flags.group !== undefined) {

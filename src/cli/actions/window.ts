@@ -3,13 +3,14 @@ import { requireInstallation } from '../../audit/installation.js';
 import {
   awaitPins,
   closeWindow,
+  isDeclared,
   listWindows,
   openWindow,
-  originOf,
   readWindow,
   specOf,
   type Declaration,
 } from '../../inspect/windows.js';
+import { isDetected } from '../../windows/window.js';
 import type { Format, InspectFlags } from '../inspect-flags.js';
 import { columns, note, progress, show } from '../terminal.js';
 import { age, count, printable } from '../text.js';
@@ -73,15 +74,13 @@ export function runClose(names: string[], flags: CloseFlags): Promise<void> {
   if (names.length > 0 === !!flags.all) throw new Error('name the windows to close, or pass --all');
   return inCluster(flags, async ({ connection }) => {
     const windows = flags.all
-      ? (await listWindows(connection)).filter(
-          (each) => originOf(each) === 'declared' && each.status?.phase !== 'Closed',
-        )
+      ? (await listWindows(connection)).filter((each) => isDeclared(each) && each.status?.phase !== 'Closed')
       : await Promise.all(
           [...new Set(names)].map((name) =>
             readWindow(connection, name.replace(/^restartwindow[^/]*\//, '')),
           ),
         );
-    const detected = windows.find((window) => originOf(window) === 'detected');
+    const detected = windows.find(isDetected);
     if (detected) {
       throw new Error(
         `the guard detected window ${detected.metadata.name}, and closes it once its cause has ended`,
