@@ -1,7 +1,6 @@
 import { GUARD } from '../../src/api/names.js';
 import { pathOf, WEBHOOK_CONFIGURATIONS } from '../../src/kube/paths.js';
 import type { CustomKind } from '../../src/sandbox/custom-kind.js';
-import type { Guard } from '../../src/sandbox/guard.js';
 import type { Release } from '../../src/sandbox/release.js';
 import { Sandbox, type SandboxOptions } from '../../src/sandbox/sandbox.js';
 import { waitFor, type Patience } from '../../src/sandbox/wait.js';
@@ -11,7 +10,7 @@ export const PATIENT: Patience = { timeoutMs: 900_000, everyMs: 250 };
 export const DEFAULT_LEASE = '--lease-duration=15s';
 export const FAST_WRITES = '--write-qps=5000';
 
-/** A control plane with the chart installed and one replica, which like the GC reaches the apiserver directly. */
+/** A control plane with the chart installed and one replica, which reaches the apiserver directly, and no GC. */
 export interface Stage {
   sandbox: Sandbox;
   release: Release;
@@ -49,7 +48,6 @@ export class Bench {
       const sandbox = await this.fresh();
       const widget = await sandbox.defineKind();
       const server = sandbox.apiserver.url;
-      await sandbox.kcm.start({ server });
       const release = await sandbox.protect({ server, policy: { settle: '1s' }, args: [DEFAULT_LEASE] });
       this.shared = { sandbox, release, widget };
       await steady(release);
@@ -91,21 +89,17 @@ export async function collectorWebhook({ api }: Sandbox) {
   return { url, ca: atob(caBundle), timeoutSeconds: webhook.timeoutSeconds };
 }
 
-export function reviewsAnswered(guard: Guard): Promise<number> {
-  return guard.metric('gcguard_reviews_total', { webhook: 'collector' });
-}
-
 /** Runs each arm once a round, starting with another each time, and gives the results by arm. */
 export async function interleave<A extends string, T>(
   rounds: number,
   arms: A[],
-  run: (arm: A) => Promise<T>,
+  run: (arm: A, round: number) => Promise<T>,
 ): Promise<Record<A, T[]>> {
   const results = Object.fromEntries(arms.map((arm) => [arm, [] as T[]])) as Record<A, T[]>;
   for (let round = 0; round < rounds; round++) {
     for (const index of arms.keys()) {
       const arm = arms[(round + index) % arms.length];
-      results[arm].push(await run(arm));
+      results[arm].push(await run(arm, round));
     }
   }
   return results;

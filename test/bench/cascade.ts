@@ -1,90 +1,98 @@
 /**
- * Real cascades: the time from the first owner's deletion until the GC has deleted the last ConfigMap. Runs with the
- * guard and without it alternate on one control plane, after a warm-up of each. "Without" is after `gc-guard off`,
- * which removes the webhook. The guard's count of reviews must cover every dependent, or be none.
- * Unthrottled is 10,000 QPS. At its default the GC spends its burst on the warm-up, and is then bound by its rate.
+ * Real cascades: the time from the first owner's deletion until the GC has deleted the last ConfigMap. One control
+ * plane is used with the chart installed and with it uninstalled, in the order without, with, with, without, and each
+ * turn begins with a warm-up. The guard's count of reviews must cover every dependent. Unthrottled is 10,000 QPS.
  */
 import pMap from 'p-map';
-import { waitFor } from '../../src/sandbox/wait.js';
-import {
-  check,
-  collectorWebhook,
-  interleave,
-  PATIENT,
-  reviewsAnswered,
-  seconds,
-  type Bench,
-  type Stage,
-} from './bench.js';
+import { pause } from '../../src/kube/time.js';
+import type { Release } from '../../src/sandbox/release.js';
+import { check, DEFAULT_LEASE, interleave, seconds, steady, type Bench } from './bench.js';
 import { createFamily, untilEmpty } from './family.js';
 import { amount, compared, type Row } from './report.js';
 
-async function switchGuard({ sandbox, release }: Stage, on: boolean): Promise<void> {
-  const registered = () => collectorWebhook(sandbox).then(Boolean, () => false);
-  if ((await registered()) === on) return;
-  await sandbox.cli([on ? 'on' : 'off'], { check: true });
-  await waitFor('the webhook to follow', async () => (await registered()) === on, PATIENT);
-  if (on) await release.condition('Ready');
-}
+/** Lets the GC's rate limiter fill, so that every run starts with the same burst. */
+const REFILL_MS = 2000;
 
-async function cascade(
-  stage: Stage,
-  guarded: boolean,
-  ownerCount: number,
-  dependents: number,
-): Promise<number> {
-  const { sandbox, release, widget } = stage;
-  await switchGuard(stage, guarded);
-  const { namespace, owners } = await createFamily(sandbox, widget, ownerCount, dependents);
-  await sandbox.kcm.collecting();
-  const before = await reviewsAnswered(release.guard);
-  const time = await seconds(async () => {
-    await pMap(owners, (owner) => sandbox.objects.delete(owner), { concurrency: 16 });
-    await untilEmpty(sandbox, namespace);
-  });
-  const reviewed = (await reviewsAnswered(release.guard)) - before;
-  check(
-    guarded ? reviewed >= dependents : reviewed === 0,
-    `${reviewed} reviews with the guard ${guarded ? 'on' : 'off'}`,
-  );
-  return time;
-}
-
-interface Case {
+interface Size {
   dependents: number;
   rounds: number;
+  /** Runs in each round. */
+  repeats: number;
   /** The targets for one owner, and for one owner each. */
   atMost: [number, number];
 }
 
-async function compare(bench: Bench, qps: number | 'default', warmUp: number, cases: Case[]): Promise<Row[]> {
-  const stage = await bench.stage();
-  await stage.sandbox.kcm.restart({ qps });
-  for (const guarded of [false, true]) await cascade(stage, guarded, warmUp, warmUp);
-  const rows: Row[] = [];
-  const arms: ('with' | 'without')[] = ['without', 'with'];
-  for (const { dependents, rounds, atMost } of cases) {
-    for (const [shape, owners] of [1, dependents].entries()) {
-      const times = await interleave(bench.rounds(rounds), arms.reverse(), (arm) =>
-        cascade(stage, arm === 'with', owners, dependents),
-      );
-      const measure = `Cascade of ${amount(dependents)}, one owner${shape ? ' each' : ''}, GC ${qps === 'default' ? 'at its default QPS' : 'unthrottled'}`;
-      rows.push(compared(measure, 's', times.with, ['no guard', times.without], { atMost: atMost[shape] }));
-    }
+async function compare(bench: Bench, qps: number | 'default', warmUp: number, sizes: Size[]): Promise<Row[]> {
+  const sandbox = await bench.fresh();
+  const widget = await sandbox.defineKind();
+  const server = sandbox.apiserver.url;
+  await sandbox.kcm.start({ server, qps });
+  let release: Release | undefined;
+
+  async function cascade(ownerCount: number, dependents: number): Promise<number> {
+    const { namespace, owners } = await createFamily(sandbox, widget, ownerCount, dependents);
+    await sandbox.kcm.collecting();
+    if (qps === 'default') await pause(REFILL_MS);
+    const reviews = () => release?.guard.metric('gcguard_reviews_total', { decision: 'allowed' }) ?? 0;
+    const before = await reviews();
+    const paths = await pMap(owners, ({ metadata }) =>
+      sandbox.objects.path(widget, namespace, metadata.name),
+    );
+    const time = await seconds(async () => {
+      // With options in a body, undici would close the connection after each.
+      await pMap(paths, (path) => sandbox.api.delete(path), { concurrency: 16 });
+      await untilEmpty(sandbox, namespace);
+    });
+    const reviewed = (await reviews()) - before;
+    check(!release || reviewed >= dependents, `the guard reviewed ${reviewed} of ${dependents} deletions`);
+    return time;
   }
-  await switchGuard(stage, true);
-  return rows;
+
+  const cases = sizes.flatMap((size) =>
+    [1, size.dependents].map((owners, shape) => ({
+      ...size,
+      owners,
+      rounds: bench.rounds(size.rounds),
+      atMost: size.atMost[shape],
+      times: { with: [] as number[], without: [] as number[] },
+    })),
+  );
+  await interleave(
+    Math.max(...cases.map(({ rounds }) => rounds)),
+    ['without', 'with'],
+    async (arm, round) => {
+      if (arm === 'without') {
+        await release?.uninstall();
+        release = undefined;
+      } else if (!release) {
+        release = await sandbox.protect({ server, policy: { settle: '1s' }, args: [DEFAULT_LEASE] });
+        await steady(release);
+        await release.condition('CollectorVerified');
+      }
+      await cascade(warmUp, warmUp);
+      for (const { owners, dependents, rounds, repeats, times } of cases) {
+        if (round >= rounds) continue;
+        for (let run = 0; run < repeats; run++) times[arm].push(await cascade(owners, dependents));
+      }
+    },
+  );
+
+  const pace = qps === 'default' ? 'at its default QPS' : 'unthrottled';
+  return cases.map(({ owners, dependents, times, atMost }) => {
+    const measure = `Cascade of ${amount(dependents)}, one owner${owners > 1 ? ' each' : ''}, GC ${pace}`;
+    return compared(measure, 's', times.with, ['no guard', times.without], { atMost });
+  });
 }
 
 export function unthrottled(bench: Bench): Promise<Row[]> {
-  return compare(bench, 10_000, bench.size(1000, 20), [
-    { dependents: bench.size(1000, 100), rounds: 4, atMost: [1.15, 1.3] },
-    { dependents: bench.size(10_000, 300), rounds: 1, atMost: [1.15, 1.3] },
+  return compare(bench, 10_000, bench.size(500, 20), [
+    { dependents: bench.size(1000, 100), rounds: 2, repeats: bench.size(2, 1), atMost: [1.15, 1.3] },
+    { dependents: bench.size(10_000, 300), rounds: 1, repeats: 1, atMost: [1.15, 1.3] },
   ]);
 }
 
 export function throttled(bench: Bench): Promise<Row[]> {
   return compare(bench, 'default', 20, [
-    { dependents: bench.size(250, 30), rounds: 1, atMost: [1.02, 1.02] },
+    { dependents: bench.size(300, 60), rounds: 1, repeats: 1, atMost: [1.02, 1.02] },
   ]);
 }

@@ -14,7 +14,7 @@ import { reviews } from './reviews.js';
 import { scenarios } from './scenarios.js';
 import { soak } from './soak.js';
 
-/** In the order in which they run. Up to `throttled` they share a control plane. */
+/** In the order in which they run. The first three share a control plane. */
 const MEASURES = {
   reviews,
   library,
