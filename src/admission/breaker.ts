@@ -34,19 +34,21 @@ export class Breaker {
   private readonly counts = new Map<string, Count>();
   /** Deleting one Pod can bring three reviews. */
   private readonly admitted = new LRUCache<string, true>({ max: 2000, ttl: 30_000 });
+  private resetting?: Promise<unknown>;
 
   constructor(private readonly cluster: Cluster) {}
 
-  /** While an identity's window is open its counts are dropped, so that ending the window starts afresh. */
-  windowsChanged(): void {
-    for (const { user } of this.cluster.windows.active) {
-      for (const [key, count] of user ? this.counts : []) {
-        if (!key.startsWith(`${shortHash(user ?? '')}.`)) continue;
-        this.counts.delete(key);
-        const keys = [...count.others.keys(), `${key}.${this.replica}`];
-        void this.share(Object.fromEntries(keys.map((name) => [name, null])));
-      }
-    }
+  /**
+   * Ending an identity's window starts its count afresh. Not earlier: a replica that has yet to see the window must
+   * still find the count over the limit.
+   */
+  reset(user: string): void {
+    const ofUser = (key: string): boolean => key.startsWith(`${shortHash(user)}.`);
+    for (const key of this.counts.keys()) if (ofUser(key)) this.counts.delete(key);
+    this.resetting = this.share({}).then((shared) => {
+      const keys = Object.keys(shared?.data ?? {}).filter(ofUser);
+      return keys.length > 0 && this.share(Object.fromEntries(keys.map((key) => [key, null])));
+    });
   }
 
   /** Counts one deletion. Resolves with the reason if it is one too many. */
@@ -75,6 +77,7 @@ export class Breaker {
   /** One write counts all the deletions that arrived during the last one. */
   private async publish(key: string, count: Count, periodMs: number): Promise<void> {
     count.writing = true;
+    await this.resetting;
     const ownKey = `${key}.${this.replica}`;
     while (count.waiting.length > 0) {
       const batch = count.waiting.splice(0);

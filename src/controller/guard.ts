@@ -46,7 +46,7 @@ function answerer(replica: Replica): Reviewer['answer'] {
   const admission: Admission = { ...replica, lookups, report: createReport(replica) };
   const restraints = { windows: () => windows.active, breaker: new Breaker(replica) };
   const hold = holds.request.bind(holds);
-  windows.on('changed', () => restraints.breaker.windowsChanged());
+  windows.on('closed', ({ user }) => user && restraints.breaker.reset(user));
   return ({ webhook, policy }, review) => {
     if (webhook === 'collector') return reviewCollector(admission, hold, policy, review);
     return webhook === 'controllers'

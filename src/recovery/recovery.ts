@@ -23,7 +23,10 @@ import { removeLeftovers } from './tools.js';
 
 /** Marks can also arrive unannounced, for example in a restored backup. */
 const SCAN_MS = 6 * 3_600_000;
+const RESCAN_MS = 600_000;
 const TIDY_MS = 30_000;
+
+const scannedAt = new WeakMap<Cluster, number>();
 
 /** One leader's term of work on holds and pins. It starts from what the cluster shows and nothing else. */
 export class Recovery {
@@ -85,7 +88,12 @@ export class Recovery {
 
     await Promise.all([
       this.repair.run(),
-      repeat(loop('scan for marks', SCAN_MS), () => this.findMarks()),
+      repeat(loop('scan for marks', SCAN_MS), async () => {
+        // An overloaded apiserver makes terms short, and a scan at the start of each would overload it further.
+        if (Date.now() - (scannedAt.get(cluster) ?? 0) < RESCAN_MS) return this.discover();
+        await this.findMarks();
+        scannedAt.set(cluster, Date.now());
+      }),
       repeat(loop('watch dependents', TIDY_MS, this.adjusting), () => this.watches.adjust()),
       repeat(loop('record the CRDs', TIDY_MS, apisChanged), async () => {
         await this.proof.recordCrds(signal);
@@ -150,14 +158,18 @@ export class Recovery {
 
   /** Scans the whole cluster, and has every resource with a mark watched. */
   async findMarks(): Promise<void> {
-    await this.survey.discover();
-    this.discovered = true;
+    await this.discover();
     const marked = new Set<DependentType>();
     await this.survey.scan(
       this.survey.resources(),
       (dependent) => isMarked(dependent) && marked.add(dependent.type),
     );
     for (const type of marked) await this.writers.marker.announce(type);
+  }
+
+  private async discover(): Promise<void> {
+    await this.survey.discover();
+    this.discovered = true;
   }
 
   private configure(): void {
