@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { CONFIG_MAP, DEFAULT_POLICY } from '../support/index.js';
+import { CONFIG_MAP, DEFAULT_POLICY, waitFor } from '../support/index.js';
 
 export const isPinned = (object) =>
   object?.metadata.ownerReferences?.some(({ kind }) => kind === 'Pin') ?? false;
@@ -16,7 +16,9 @@ export const current = (sandbox, objects) =>
   Promise.all(objects.map((object) => sandbox.objects.get(object)));
 
 export const untilAll = (sandbox, objects, check) =>
-  expect.poll(async () => (await current(sandbox, objects)).filter(check).length).toBe(objects.length);
+  waitFor(`all of ${objects.length} objects to pass ${check.name || check}`, async () =>
+    (await current(sandbox, objects)).every(check),
+  );
 
 export const untilRestored = (sandbox, objects) =>
   expect
