@@ -37,6 +37,11 @@ export class CollectorLog implements Excuses {
     });
   }
 
+  reset(): void {
+    this.caughtUpAt = Infinity;
+    for (const record of [this.entries, this.deletedAt, this.pinned]) record.clear();
+  }
+
   about(name: string): Entry[] {
     return this.entries.get(name) ?? [];
   }

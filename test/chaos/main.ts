@@ -33,9 +33,9 @@ async function run(sandbox: Sandbox) {
     const started = Date.now();
     process.stdout.write(`seed ${seed}: `);
     const outcome = await playRound(world, seed, Math.min(left, FAULTS_PER_SEED));
-    const counts = (['refused', 'lost', 'leaked', 'marked', 'forgotten', 'overlooked'] as const).map(
-      (kind) => `${outcome[kind].length} ${kind}`,
-    );
+    const counts = (
+      ['refused', 'pinned', 'lost', 'leaked', 'marked', 'forgotten', 'overlooked'] as const
+    ).map((kind) => `${outcome[kind].length} ${kind}`);
     const seconds = Math.round((Date.now() - started) / 1000);
     console.log(`${outcome.faults} faults, ${outcome.objects} objects, ${counts.join(', ')}, ${seconds} s`);
     if (options.logs) sandbox.workspace.write(`seed-${seed}.log`, outcome.steps.join('\n'));

@@ -18,6 +18,8 @@ export interface Outcome extends Findings {
   objects: number;
   /** Objects that the guard kept from the GC at least once. */
   refused: string[];
+  /** Objects that were pinned when the faults ended. */
+  pinned: string[];
   /** A replica that exited by itself, or a step that could not be carried out. */
   errors: string[];
   /** Every step, with its time. */
@@ -114,7 +116,7 @@ export async function playRound(world: World, seed: number, faults: number): Pro
     note(`pin: ${pin}`);
   };
 
-  log.caughtUpAt = Infinity;
+  log.reset();
   await setPin(plan.pin);
   for (const anchor of plan.anchors) await perform({ create: anchor });
   let working: Promise<unknown> = Promise.resolve();
@@ -171,5 +173,15 @@ export async function playRound(world: World, seed: number, faults: number): Pro
       ({ at, exchange: { method, path, code } }) => `${clock(at)} ${method} ${path} ${code ?? 'unanswered'}`,
     );
   const refused = workload.nodes.map(({ name }) => name).filter((name) => log.refused(name));
-  return { ...findings, refused, seed, faults, objects: workload.nodes.length, errors, steps, requests };
+  return {
+    ...findings,
+    refused,
+    pinned: [...log.pinned],
+    seed,
+    faults,
+    objects: workload.nodes.length,
+    errors,
+    steps,
+    requests,
+  };
 }
