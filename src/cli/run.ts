@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { connect, type ClusterFlags } from './cluster.js';
 import { durationOption, integerFrom, objectName, untilInterrupted, withGuardFlags } from './flags.js';
+import { keepHeapSmall } from './heap.js';
 
 interface RunFlags extends ClusterFlags {
   namespace: string;
@@ -70,6 +71,7 @@ export function runCommand(): Command {
       '\nExample, outside the cluster:\n  gc-guard run --kubeconfig guard.yaml --webhook-port 9443 --webhook-url https://127.0.0.1:9443',
     )
     .action(async (flags: RunFlags) => {
+      keepHeapSmall();
       const stop = untilInterrupted();
       const { runGuard } = await import('../controller/guard.js');
       const { connection } = await connect(flags);

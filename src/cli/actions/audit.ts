@@ -1,4 +1,4 @@
-import { setFlagsFromString } from 'node:v8';
+import { collectEarly } from '../heap.js';
 import pMap from 'p-map';
 import { describeOwner } from '../../api/marks.js';
 import { audit, type Finding } from '../../audit/audit.js';
@@ -101,8 +101,7 @@ async function requireNamespace({ connection, scope: { namespace } }: Session): 
 
 export function runAudit(types: string[], flags: AuditFlags): Promise<void> {
   if (!flags.fix && (flags.yes || flags.dryRun)) throw new Error('--yes and --dry-run go with --fix');
-  // Left alone, V8 lets the garbage of parsed pages grow to several times the inventory.
-  setFlagsFromString('--heap-growing-percent=30');
+  collectEarly();
   return inCluster(flags, async (session) => {
     const { connection, discovery, scope } = session;
     const { output } = flags;

@@ -1,0 +1,14 @@
+import { setFlagsFromString } from 'node:v8';
+
+/** V8's flags are set here, and not on the command line, so that they hold however the command is started. */
+
+/** By default, garbage may grow to several times the live heap. */
+export function collectEarly(): void {
+  setFlagsFromString('--heap-growing-percent=30');
+}
+
+/** Also stops the young generation from growing to 32 MiB, which buys little where nothing outlives a review. */
+export function keepHeapSmall(): void {
+  collectEarly();
+  setFlagsFromString('--semi-space-growth-factor=1');
+}
