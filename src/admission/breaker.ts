@@ -45,9 +45,9 @@ export class Breaker {
   reset(user: string): void {
     const ofUser = (key: string): boolean => key.startsWith(`${shortHash(user)}.`);
     for (const key of this.counts.keys()) if (ofUser(key)) this.counts.delete(key);
-    this.resetting = this.share({}).then((shared) => {
+    this.resetting = this.share({}).then(async (shared) => {
       const keys = Object.keys(shared?.data ?? {}).filter(ofUser);
-      return keys.length > 0 && this.share(Object.fromEntries(keys.map((key) => [key, null])));
+      if (keys.length > 0) await this.share(Object.fromEntries(keys.map((key) => [key, null])));
     });
   }
 

@@ -48,6 +48,8 @@ export interface ConnectionEvents {
   unauthorized: [cause: 'stale_connection' | 'credentials'];
   /** A watch is about to start again. */
   rewatch: [cause: string];
+  /** RBAC refuses a watch. */
+  forbidden: [message: string];
 }
 
 interface Session {
@@ -244,7 +246,8 @@ export class Connection extends EventEmitter<ConnectionEvents> {
           method: call.method ?? 'GET',
           headers,
           body: body === undefined ? undefined : JSON.stringify(body),
-          reset: call.socket === 'fresh' ? true : undefined,
+          // Left unset, undici closes the socket after each DELETE that has a body.
+          reset: call.socket === 'fresh',
         },
         {
           onRequestStart: (controller) => {

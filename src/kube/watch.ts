@@ -1,6 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { METADATA, type Connection } from './connection.js';
-import { ApiError, hasCode, parseStatus, TransportError } from './errors.js';
+import { ApiError, hasCode, messageOf, parseStatus, TransportError } from './errors.js';
 import { pages, type ListOptions } from './list.js';
 import type { KubeObject, Status } from './objects.js';
 import { backoff, pause } from './time.js';
@@ -87,6 +87,7 @@ class Watcher<T extends KubeObject, V> implements Watch<V> {
         // with another store, in which the position means nothing.
         const resumable = watchedFrom < Infinity && error instanceof TransportError;
         if (!resumable) this.position = { phase: 'list' };
+        if (cause === 'forbidden') this.connection.emit('forbidden', messageOf(error));
         if (cause !== 'expired') {
           this.healthy = false;
           await on?.({ type: 'broken', cause, error });

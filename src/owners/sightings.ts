@@ -35,6 +35,7 @@ class Followed implements Following {
   readonly listeners = new Set<(health: Health) => void>();
   readonly lifetime = within();
   watching?: Watch<Sighting>;
+  remembersDeletions = false;
 
   verdict({ uid, name }: OwnerReference, namespace: string | undefined): Verdict | undefined {
     const seen = this.health === 'healthy' ? this.watching?.items.get(uid) : undefined;
@@ -64,15 +65,18 @@ export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
     return this.departures.get(uid);
   }
 
+  /** Orphaning is always remembered. Other deletions are only where nothing else can prove them. */
   follow(
     resource: Pick<Endpoint, 'group' | 'resource'>,
     signal: AbortSignal,
     onHealth: (health: Health) => void,
+    rememberDeletions: boolean = false,
   ): Following {
     const key = resourceName(resource);
     const followed = this.followed.get(key) ?? this.start(resource);
     this.followed.set(key, followed);
     followed.listeners.add(onHealth);
+    followed.remembersDeletions ||= rememberDeletions;
     const leave = (): void => {
       followed.listeners.delete(onHealth);
       if (followed.listeners.size > 0) return;
@@ -113,8 +117,9 @@ export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
     // An orphaning owner's last state may no longer show the finalizer, so it is noted as soon as it is seen.
     const before = this.departures.get(uid)?.orphaning === true && value.verdict.reason !== 'Foreground';
     const orphaning = before || value.verdict.reason === 'Orphan';
-    if (change.type !== 'applied' || orphaning)
-      this.departures.set(uid, { deleted: change.type === 'deleted', orphaning });
+    const deleted = change.type === 'deleted';
+    if (orphaning || (deleted && followed.remembersDeletions))
+      this.departures.set(uid, { deleted, orphaning });
     else this.departures.delete(uid);
     this.emit('owner', uid);
   }

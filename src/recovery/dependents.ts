@@ -13,6 +13,8 @@ import type { Survey } from './survey.js';
 /** A resource with no marks is no longer watched once its announcement is this old. */
 const FORGET_MS = 300_000;
 
+const groupIn = (resource: string): string => resource.split('.').slice(1).join('.');
+
 interface Watched {
   resource: Resource;
   watching: Watch<Dependent>;
@@ -42,6 +44,12 @@ export class DependentWatches {
     return [...this.watched.values()]
       .filter(({ watching, forbidden }) => !watching.healthy && !forbidden)
       .map(({ resource }) => resource);
+  }
+
+  /** A resource that may carry marks, and whose API is down. */
+  unreachable(): string | undefined {
+    const down = this.cluster.apis.apiServices().filter(({ available }) => !available);
+    return [...this.announced().keys()].find((name) => down.some(({ group }) => groupIn(name) === group));
   }
 
   private announced(): Map<string, number> {
@@ -78,7 +86,7 @@ export class DependentWatches {
     for (const [name, at] of this.announced()) {
       const watched = this.watched.get(name);
       const old = !(Date.now() - at < FORGET_MS);
-      if (!watched && !old) this.survey.lookAgain(name.split('.').slice(1).join('.'));
+      if (!watched && !old) this.survey.lookAgain(groupIn(name));
       if (watched?.watching.healthy && old && !this.hasMarks(name)) data[MARKED_PREFIX + name] = null;
     }
     if (Object.keys(data).length === 0) return;

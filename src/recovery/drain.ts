@@ -53,7 +53,7 @@ export function drainWhenOff(
     };
 
     const census = recovery.census();
-    const incomplete = recovery.incomplete();
+    const incomplete = recovery.unseen();
     const stored = drainReport(data);
     if (current.stage.name === 'scan')
       begin('a scan of the cluster', recovery.findMarks(), { name: 'check' });
@@ -66,7 +66,7 @@ export function drainWhenOff(
     }
 
     const { stage } = current;
-    const clear = stage.name === 'lift' && !recovery.incomplete() && recovery.census().marked === 0;
+    const clear = stage.name === 'lift' && !recovery.unseen() && recovery.census().marked === 0;
     if (clear && stored.phase !== 'Drained') await recovery.removeLeftovers();
     const report: DrainReport = {
       request,

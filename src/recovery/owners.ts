@@ -41,6 +41,8 @@ export interface Owner {
   polls: number;
   /** When a live read first found it gone while the watch still showed it. */
   aheadSince?: number;
+  /** The watch shows it, yet a lookup like the GC's fails: a watch outlives its APIService, and follows any version. */
+  contradicted?: boolean;
   /** The latest probe. `began` is on the clock of `performance.now()`. */
   probe?:
     | { began: number; result: 'clean' | 'poisoned' }
@@ -202,8 +204,7 @@ export class Owners {
 
     // A watch is trusted only to say that an owner is still there. All that lets the GC act is read live.
     const seen = kind.following?.verdict(owner.reference, owner.namespace);
-    if (seen?.verdict === 'Alive' && owner.verdict?.reason !== 'VersionUnserved')
-      return this.set(owner, seen);
+    if (seen?.verdict === 'Alive' && !owner.contradicted) return this.set(owner, seen);
     await this.lookUp(owner);
     if (!urgent) await pause(50, this.signal);
   }
@@ -221,6 +222,7 @@ export class Owners {
       return this.queue.addAfter(owner, 200);
     }
     this.set(owner, verdict);
+    owner.contradicted = seen !== undefined && this.isUnsettled(owner);
     if (verdict.verdict === 'Gone') return;
     if (this.isUnsettled(owner) || !seen) {
       // The more owners there are, the less often each is asked after.

@@ -114,7 +114,7 @@ export class Recovery {
   }
 
   /** Why the census may not be complete, if so. */
-  incomplete(): string | undefined {
+  private incomplete(): string | undefined {
     if (!this.discovered) return 'discovery';
     this.watches.adjust();
     // An API that is down for good must not keep the rest from being called complete.
@@ -123,6 +123,12 @@ export class Recovery {
       .lagging()
       .filter(({ group }) => !down.some((service) => service.group === group));
     return lagging && `a list of ${resourceName(lagging)}`;
+  }
+
+  /** Like `incomplete`, but a drain cannot pass over marks on an API that is down. */
+  unseen(): string | undefined {
+    const unreachable = this.watches.unreachable();
+    return this.incomplete() ?? (unreachable && `the API of ${unreachable}, which may carry marks`);
   }
 
   census(): Census {

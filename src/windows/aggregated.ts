@@ -55,7 +55,10 @@ export function followAggregatedApis(
         signals.raise({ ...broken, detail: `the watch of ${name} broke` });
         queue.add(group);
       };
-      followed.set(name, { lifetime, following: sightings.follow(resource, lifetime.signal, onHealth) });
+      followed.set(name, {
+        lifetime,
+        following: sightings.follow(resource, lifetime.signal, onHealth, true),
+      });
     }
     // An APIService reads Available a moment before discovery lists it.
     queue.addAfter(

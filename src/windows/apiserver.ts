@@ -38,6 +38,11 @@ export class ApiserverMonitor {
 
   start(signal: AbortSignal, versionChanged: () => void): void {
     this.connection.on('rewatch', (cause) => this.metrics.watchRestarts.inc({ cause }));
+    const told = new Set<string>();
+    this.connection.on('forbidden', (error) => {
+      if (!told.has(error)) this.log.warn('the guard may not watch a resource', { error });
+      told.add(error);
+    });
     this.connection.on('unauthorized', (cause) => {
       this.metrics.unauthorized.inc({ cause });
       if (cause === 'credentials') {
