@@ -98,6 +98,18 @@ describe('under the admission policy, even with rbac.deleteVerb', () => {
     await holdAndLift(await create(kind, { labels: undefined, annotations: undefined }));
   });
 
+  test('it can hold a Role that grants more than it has, but not change its rules', async () => {
+    const group = 'rbac.authorization.k8s.io';
+    const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['create'] }];
+    const role = await sandbox.objects.create({
+      ...manifest({ apiVersion: `${group}/v1`, kind: 'Role' }, namespace, 'a'),
+      rules,
+    });
+    const hold = marksPatch({ group, resource: 'roles' }, role.metadata, { references: [PIN], hold: NOTE });
+    expect((await guard.patch(role, hold)).metadata.ownerReferences).toEqual([PIN]);
+    await expect(guard.patch(role, { rules: [{ ...rules[0], verbs: ['get'] }] })).rejects.toThrow(DENIED);
+  });
+
   test('it can hold and release very large objects', async () => {
     await holdAndLift(await create('Secret', {}, { stringData: { a: 'a'.repeat(1_000_000) } }));
     await holdAndLift(
