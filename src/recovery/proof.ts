@@ -13,12 +13,15 @@ import type { Cluster } from './context.js';
 
 /** How many deleted CRDs are remembered. */
 const MAX_DELETED = 500;
+/** The owners of a kind share one list for this long. */
+const LIST_MS = 250;
 
 const kindKey = (group: string, kind: string): string => `${kind.toLowerCase()}.${group}`;
 
 /** The leader's verdicts, which add history to a live read: for aggregated owners, and for deleted CRDs. */
 export class Proof {
   private readonly deletedCrds = new LRUCache<string, Promise<boolean>>({ max: 100, ttl: 1000 });
+  private readonly lists = new Map<string, { at: number; since: Promise<number> }>();
   private ledger: Record<string, string | undefined>;
 
   constructor(private readonly cluster: Cluster) {
@@ -70,12 +73,10 @@ export class Proof {
     const history: History = { windowOpen: true, deletionSeen, absenceSettled: false, crdDeleted: false };
     if (live.reason !== 'AggregatedNotFound')
       history.crdDeleted = await this.crdDeleted(group, reference.kind);
-    else if (
-      !deletionSeen &&
-      !windows.concerning([group]) &&
-      Date.now() - (absentSince ?? Infinity) >= settleMs(policies())
-    ) {
-      history.absenceSettled = await this.hasObjects(group, reference.kind);
+    else if (!deletionSeen) {
+      // Time with an empty list does not count, or a store's first object would condemn those still loading.
+      const since = Math.max(absentSince ?? Infinity, await this.populatedSince(group, reference.kind));
+      history.absenceSettled = Date.now() - since >= settleMs(policies());
       // The store may have finished loading between the read and the list, so the read must come last.
       if (history.absenceSettled) evidence = await witness.gather(reference, namespace);
     }
@@ -83,12 +84,28 @@ export class Proof {
     return judge({ ...evidence, history });
   }
 
+  /** Since when every list of the kind has had an object; `Infinity` if the latest had none. */
+  private populatedSince(group: string, kind: string): Promise<number> {
+    const key = kindKey(group, kind);
+    const last = this.lists.get(key);
+    if (last && Date.now() - last.at < LIST_MS) return last.since;
+    const since = Promise.all([last?.since, this.hasObjects(group, kind)]).then(
+      ([before = Infinity, populated]) => (populated ? Math.min(before, Date.now()) : Infinity),
+    );
+    this.lists.set(key, { at: Date.now(), since });
+    return since;
+  }
+
   private async hasObjects(group: string, kind: string): Promise<boolean> {
     const { connection, discovery } = this.cluster;
     const [resource] = (await discovery.kind(group, kind)).resources;
     if (!resource) return false;
     return connection
-      .get<{ items: unknown[] | null }>(pathOf(resource), { query: { limit: '1' }, accept: METADATA_LIST })
+      .get<{ items: unknown[] | null }>(pathOf(resource), {
+        query: { limit: '1' },
+        accept: METADATA_LIST,
+        deadlineMs: 5000,
+      })
       .then(
         ({ items }) => !!items?.length,
         () => false,

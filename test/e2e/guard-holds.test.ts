@@ -179,7 +179,14 @@ describe('with the guard', () => {
     await expect.poll(() => release.guard.metric('gcguard_hold_oldest_age_seconds')).toBeGreaterThan(6);
     expect(await release.guard.metric('gcguard_windows_open', { cause: 'WatchBroken' })).toBe(0);
     expect(await play.lost()).toBe(0);
+
+    // The first object of a store that is loading must not condemn the rest.
+    await setPolicy(sandbox, { settle: '5s' });
+    await sandbox.objects.create(manifest(play.setting.kind, play.namespace, 'first'));
+    const lists = release.proxy.record(({ query }) => query.get('limit') === '1');
+    await waitFor('the leader to see it', () => lists.seen.some(({ over }) => over));
     await play.end();
+    await setPolicy(sandbox, FAST.policy);
     await untilRestored(sandbox, play.dependents);
   });
 
