@@ -38,7 +38,8 @@ async function run(sandbox: Sandbox) {
     ).map((kind) => `${outcome[kind].length} ${kind}`);
     const seconds = Math.round((Date.now() - started) / 1000);
     console.log(`${outcome.faults} faults, ${outcome.objects} objects, ${counts.join(', ')}, ${seconds} s`);
-    if (options.logs) sandbox.workspace.write(`seed-${seed}.log`, outcome.steps.join('\n'));
+    if (options.logs)
+      sandbox.workspace.write(`seed-${seed}.log`, [...outcome.steps, ...outcome.requests].sort().join('\n'));
     if (problemsOf(outcome).length === 0) continue;
     console.log(describeFailure(outcome) + (options.guard ? '' : ' --no-guard'));
     process.exitCode = 1;

@@ -161,7 +161,9 @@ export async function playRound(world: World, seed: number, faults: number): Pro
   note('done');
 
   const named = new Set(
-    [...findings.lost, ...findings.leaked, ...findings.marked].slice(0, 5).flatMap((each) => each.split(' ')),
+    [...findings.lost, ...findings.leaked, ...findings.marked, ...findings.overlooked, ...findings.forgotten]
+      .slice(0, 5)
+      .flatMap((each) => each.split(' ')),
   );
   for (const { name, owners } of workload.nodes.toReversed()) {
     if (named.has(name)) for (const owner of owners) named.add(owner.name);
