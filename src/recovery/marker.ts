@@ -109,6 +109,10 @@ export class Marker {
       log.info('hold lifted', { dependent: describeDependent(dependent), outcome });
       events.record(subjectOf(dependent), 'Normal', 'HoldLifted', `The hold has ended: ${ENDINGS[outcome]}.`);
       metrics.recoveries.inc({ outcome });
+      // The webhook counts the owners that it found alive. These others are known to be so only now.
+      const { verdict, reason } = dependent.note ?? {};
+      const uncounted = verdict === 'Unknown' ? reason !== 'Precaution' : reason === 'CollectorPoisoned';
+      if (outcome === 'restored' && uncounted) metrics.deletionsPrevented.inc();
     }
   }
 }

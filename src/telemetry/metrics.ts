@@ -46,7 +46,7 @@ export class Metrics {
   );
   readonly deletionsPrevented = this.counter(
     'deletions_prevented_total',
-    'Refusals that kept an object, or its reference, whose owner was alive.',
+    'Refusals and holds that kept an object, or its reference, whose owner proved alive.',
   );
   readonly badRequests = this.counter(
     'bad_requests_total',

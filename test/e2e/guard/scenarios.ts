@@ -47,6 +47,7 @@ export async function expectSurvivesAndRecovers(sandbox, scenario) {
     expect(
       await release.guard.metric('gcguard_recoveries_total', { outcome: 'restored' }),
     ).toBeGreaterThanOrEqual(play.dependents.length);
+    expect(await release.guard.metric('gcguard_deletions_prevented_total')).toBeGreaterThan(0);
     await release.uninstall();
     await expectCollectorRepaired(sandbox, play);
   } finally {
