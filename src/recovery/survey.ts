@@ -5,12 +5,14 @@ import { listen } from '../kube/lifetime.js';
 import { pages } from '../kube/list.js';
 import { groupOf, pathOf } from '../kube/paths.js';
 import { WorkQueue } from '../kube/queue.js';
+import { backoff, pause } from '../kube/time.js';
 import type { Cluster } from './context.js';
 import { readDependent, type Dependent } from './dependent.js';
 
 /** Discovery follows a change to a CRD or APIService by a moment, so the group is read a second time. */
 const SECOND_LOOK_MS = 2000;
 const FAILING_MS = 60_000;
+const SCAN_ATTEMPTS = 4;
 
 /** The resources whose objects the GC can collect, kept current as APIs come and go. */
 export class Survey {
@@ -48,32 +50,30 @@ export class Survey {
   }
 
   /**
-   * Reads the metadata of every object that has a reference or a hold. Resolves with the resources that could not be
-   * read, other than those that RBAC keeps from the guard, on which it cannot have left a mark either.
+   * Reads the metadata of every object that has a reference or a hold. It passes over a resource that keeps failing,
+   * and one that RBAC keeps from the guard, on which it cannot have left a mark either.
    */
-  async scan(resources: readonly Resource[], visit: (dependent: Dependent) => void): Promise<Resource[]> {
-    const { connection, log } = this.cluster;
-    const unread: Resource[] = [];
-    const read = async (resource: Resource): Promise<void> => {
+  async scan(resources: readonly Resource[], visit: (dependent: Dependent) => void): Promise<void> {
+    const { signal } = this;
+    const read = async (resource: Resource, attempt: number = 1): Promise<void> => {
+      const path = pathOf(resource);
       try {
-        for await (const { items } of pages(connection, pathOf(resource), {
-          metadataOnly: true,
-          signal: this.signal,
-        })) {
+        for await (const { items } of pages(this.cluster.connection, path, { metadataOnly: true, signal })) {
           for (const { metadata } of items) {
             const dependent = readDependent(resource, metadata);
             if (dependent.held || dependent.references.length > 0) visit(dependent);
           }
         }
       } catch (error) {
-        this.signal.throwIfAborted();
+        signal.throwIfAborted();
         if (hasCode(error, 403)) return;
-        log.debug('cannot scan a resource', { path: pathOf(resource), error: messageOf(error) });
-        unread.push(resource);
+        if (attempt === SCAN_ATTEMPTS)
+          return this.cluster.log.warn('cannot scan a resource', { path, error: messageOf(error) });
+        await pause(backoff(attempt, 500, 5000), signal);
+        await read(resource, attempt + 1);
       }
     };
-    await pMap(resources, read, { concurrency: 4 });
-    return unread;
+    await pMap(resources, (resource) => read(resource), { concurrency: 4 });
   }
 
   private async readGroup(group: string, announced: boolean): Promise<void> {

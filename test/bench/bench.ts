@@ -6,8 +6,7 @@ import { Sandbox, type SandboxOptions } from '../../src/sandbox/sandbox.js';
 import { waitFor, type Patience } from '../../src/sandbox/wait.js';
 
 export const PATIENT: Patience = { timeoutMs: 900_000, everyMs: 250 };
-/** The sandbox shortens the Lease, which would count as idle cost and lose the lead under load. */
-export const DEFAULT_LEASE = '--lease-duration=15s';
+
 export const FAST_WRITES = '--write-qps=5000';
 
 /** A control plane with the chart installed and one replica, which reaches the apiserver directly, and no GC. */
@@ -48,7 +47,7 @@ export class Bench {
       const sandbox = await this.fresh();
       const widget = await sandbox.defineKind();
       const server = sandbox.apiserver.url;
-      const release = await sandbox.protect({ server, policy: { settle: '1s' }, args: [DEFAULT_LEASE] });
+      const release = await sandbox.protect({ server, policy: { settle: '1s' } });
       this.shared = { sandbox, release, widget };
       await steady(release);
     }

@@ -6,7 +6,7 @@
 import pMap from 'p-map';
 import { pause } from '../../src/kube/time.js';
 import type { Release } from '../../src/sandbox/release.js';
-import { check, DEFAULT_LEASE, interleave, seconds, steady, type Bench } from './bench.js';
+import { check, interleave, seconds, steady, type Bench } from './bench.js';
 import { createFamily, untilEmpty } from './family.js';
 import { amount, compared, type Row } from './report.js';
 
@@ -65,7 +65,7 @@ async function compare(bench: Bench, qps: number | 'default', warmUp: number, si
         await release?.uninstall();
         release = undefined;
       } else if (!release) {
-        release = await sandbox.protect({ server, policy: { settle: '1s' }, args: [DEFAULT_LEASE] });
+        release = await sandbox.protect({ server, policy: { settle: '1s' } });
         await steady(release);
         await release.condition('CollectorVerified');
       }

@@ -1,10 +1,10 @@
 /**
  * One replica, the leader, with its default Lease, in a cluster with 300 CRDs and 10 APIServices where nothing
- * happens. Once it is stable and has verified the collector, a proxy counts its requests for a minute, watches included.
+ * happens. Once it is stable and has finished its first scan, a proxy counts its requests for a minute, watches included.
  */
 import pMap from 'p-map';
 import { pause } from '../../src/kube/time.js';
-import { check, DEFAULT_LEASE, steady, type Bench } from './bench.js';
+import { check, steady, type Bench } from './bench.js';
 import { absolute, type Row } from './report.js';
 import { usage } from './usage.js';
 
@@ -16,9 +16,12 @@ export async function idle(bench: Bench): Promise<Row[]> {
   await pMap(Array(crds).keys(), define, { concurrency: 30 });
   await pMap(Array(apiServices).keys(), () => sandbox.addExtension());
   await sandbox.kcm.start({ server: sandbox.apiserver.url });
-  const release = await sandbox.protect({ policy: { settle: '1s' }, args: [DEFAULT_LEASE] });
+  const release = await sandbox.protect({ policy: { settle: '1s' } });
   await steady(release);
   await release.condition('CollectorVerified');
+
+  const scan = release.proxy.record(({ query }) => query.has('limit') && !query.has('labelSelector'));
+  for (let lists = -1; lists < scan.seen.length; await pause(5000)) lists = scan.seen.length;
 
   const before = usage(release.guard);
   const { seen } = release.proxy.record();

@@ -7,7 +7,7 @@ import { isPin } from '../../src/api/marks.js';
 import { list } from '../../src/kube/list.js';
 import { CONFIG_MAPS, pathOf } from '../../src/kube/paths.js';
 import { waitFor } from '../../src/sandbox/wait.js';
-import { check, DEFAULT_LEASE, FAST_WRITES, PATIENT, restart, seconds, type Bench } from './bench.js';
+import { check, FAST_WRITES, PATIENT, restart, seconds, type Bench } from './bench.js';
 import { createFamily } from './family.js';
 import { absolute, amount, type Row } from './report.js';
 import { usage } from './usage.js';
@@ -19,7 +19,7 @@ export async function pins(bench: Bench): Promise<Row[]> {
   const release = await sandbox.install({
     server: sandbox.apiserver.url,
     policy: { pin: 'Always', settle: '1s' },
-    args: [DEFAULT_LEASE, FAST_WRITES],
+    args: [FAST_WRITES],
   });
   const guard = await release.addGuard();
   const standing = () =>

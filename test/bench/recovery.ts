@@ -8,7 +8,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Stored } from '../../src/sandbox/objects.js';
 import { Play } from '../../src/sandbox/play.js';
 import { waitFor } from '../../src/sandbox/wait.js';
-import { check, DEFAULT_LEASE, FAST_WRITES, PATIENT, seconds, steady, type Bench } from './bench.js';
+import { check, FAST_WRITES, PATIENT, seconds, steady, type Bench } from './bench.js';
 import { absolute, amount, type Row } from './report.js';
 import { usage } from './usage.js';
 
@@ -16,7 +16,7 @@ export async function recovery(bench: Bench): Promise<Row[]> {
   const [count, owners] = bench.size([10_000, 100], [200, 10]);
   const sandbox = await bench.fresh();
   const play = await Play.stage(sandbox, 'version-unserved', { count, owners });
-  const release = await sandbox.protect({ policy: { settle: '1s' }, args: [DEFAULT_LEASE, FAST_WRITES] });
+  const release = await sandbox.protect({ policy: { settle: '1s' }, args: [FAST_WRITES] });
   await steady(release);
   const { guard } = release;
   const writes = new Map<string, number>();

@@ -6,7 +6,7 @@
  */
 import { Play } from '../../src/sandbox/play.js';
 import { waitFor } from '../../src/sandbox/wait.js';
-import { check, collectorWebhook, DEFAULT_LEASE, PATIENT, steady, type Bench } from './bench.js';
+import { check, collectorWebhook, PATIENT, steady, type Bench } from './bench.js';
 import { absentOwner, COUNTER, deletionReview, sendReviews } from './load.js';
 import { absolute, amount, compared, median, type Row } from './report.js';
 import { usage } from './usage.js';
@@ -14,7 +14,7 @@ import { usage } from './usage.js';
 export async function soak(bench: Bench): Promise<Row[]> {
   const [minutes, count, restartEvery] = bench.size([20, 100, 10], [0.5, 10, 3]);
   const sandbox = await bench.fresh();
-  const release = await sandbox.protect({ policy: { settle: '1s' }, args: [DEFAULT_LEASE] });
+  const release = await sandbox.protect({ policy: { settle: '1s' } });
   const { guard } = release;
   const samples: ReturnType<typeof usage>[] = [];
   const end = performance.now() + minutes * 60_000;
