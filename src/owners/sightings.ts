@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events';
 import { LRUCache } from 'lru-cache';
 import type { Connection } from '../kube/connection.js';
 import type { Discovery } from '../kube/discovery.js';
+import { intern } from '../kube/intern.js';
 import { within } from '../kube/lifetime.js';
 import type { KubeObject, OwnerReference } from '../kube/objects.js';
 import { pathOf, resourceName, type Endpoint } from '../kube/paths.js';
@@ -97,7 +98,7 @@ export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
       signal: followed.lifetime.signal,
       keep: ({ metadata: { name, namespace, deletionTimestamp, finalizers = [] } }) => ({
         name,
-        namespace,
+        namespace: intern(namespace),
         verdict: judgePresent({ terminating: !!deletionTimestamp, finalizers }),
       }),
       on: (change) => this.observe(followed, change),

@@ -66,7 +66,26 @@ export interface Evidence {
   history?: History;
 }
 
-/** The verdict on an owner that was found. */
+const PRESENT = {
+  found: { verdict: 'Alive', reason: 'Found', message: 'the owner exists' },
+  terminating: {
+    verdict: 'Alive',
+    reason: 'Terminating',
+    message: 'the owner exists, terminating behind finalizers',
+  },
+  orphan: {
+    verdict: 'Leaving',
+    reason: 'Orphan',
+    message: 'the owner is being deleted and orphans its dependents',
+  },
+  foreground: {
+    verdict: 'Leaving',
+    reason: 'Foreground',
+    message: 'the owner is being deleted in the foreground',
+  },
+} as const satisfies Record<string, Verdict>;
+
+/** The verdict on an owner that was found. Equal verdicts are one object, since a watch keeps one for each owner. */
 export function judgePresent({
   terminating,
   finalizers,
@@ -74,27 +93,10 @@ export function judgePresent({
   terminating: boolean;
   finalizers: string[];
 }): Verdict {
-  if (!terminating) return { verdict: 'Alive', reason: 'Found', message: 'the owner exists' };
+  if (!terminating) return PRESENT.found;
   // Should both finalizers ever be set, the one that keeps the dependents wins.
-  if (finalizers.includes('orphan')) {
-    return {
-      verdict: 'Leaving',
-      reason: 'Orphan',
-      message: 'the owner is being deleted and orphans its dependents',
-    };
-  }
-  if (finalizers.includes('foregroundDeletion')) {
-    return {
-      verdict: 'Leaving',
-      reason: 'Foreground',
-      message: 'the owner is being deleted in the foreground',
-    };
-  }
-  return {
-    verdict: 'Alive',
-    reason: 'Terminating',
-    message: 'the owner exists, terminating behind finalizers',
-  };
+  if (finalizers.includes('orphan')) return PRESENT.orphan;
+  return finalizers.includes('foregroundDeletion') ? PRESENT.foreground : PRESENT.terminating;
 }
 
 function judgeAggregated({ reads, history }: Evidence): Verdict {

@@ -2,6 +2,7 @@ import { covers, guardsOwner } from '../api/coverage.js';
 import { isHeld, isPin, PIN, readHoldNote, type HoldNote } from '../api/marks.js';
 import type { Policy } from '../api/policy.js';
 import type { Subject } from '../kube/events.js';
+import { intern } from '../kube/intern.js';
 import type { ObjectMeta, OwnerReference } from '../kube/objects.js';
 import { apiVersionOf, resourceName, type Endpoint } from '../kube/paths.js';
 import type { Cluster } from './context.js';
@@ -33,13 +34,23 @@ export function readDependent(type: DependentType, metadata: ObjectMeta): Depend
     name,
     uid,
     resourceVersion,
-    // One shared object for all pins: there can be tens of thousands.
-    references: ownerReferences.map((reference) => (isPin(reference) ? PIN : reference)),
+    references: ownerReferences,
     labels,
     held,
     note: held ? readHoldNote(metadata) : undefined,
     terminating: !!metadata.deletionTimestamp,
   };
+}
+
+/** Shares what many dependents repeat, for one that will be kept. */
+export function compact(dependent: Dependent): Dependent {
+  dependent.namespace = intern(dependent.namespace);
+  dependent.references = dependent.references.map((reference) =>
+    isPin(reference)
+      ? PIN
+      : Object.assign(reference, { apiVersion: intern(reference.apiVersion), kind: intern(reference.kind) }),
+  );
+  return dependent;
 }
 
 export function isMarked({ held, references }: Dependent): boolean {

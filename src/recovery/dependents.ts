@@ -6,7 +6,7 @@ import type { KubeObject } from '../kube/objects.js';
 import { pathOf, resourceName } from '../kube/paths.js';
 import { watch, type Watch } from '../kube/watch.js';
 import type { Cluster } from './context.js';
-import { isMarked, readDependent, type Dependent } from './dependent.js';
+import { compact, isMarked, readDependent, type Dependent } from './dependent.js';
 import type { Pins } from './pins.js';
 import type { Survey } from './survey.js';
 
@@ -112,7 +112,7 @@ export class DependentWatches {
       signal: lifetime.signal,
       keep: ({ metadata }) => {
         const dependent = readDependent(resource, metadata);
-        return isMarked(dependent) || this.pins.mayPin(dependent) ? dependent : undefined;
+        return isMarked(dependent) || this.pins.mayPin(dependent) ? compact(dependent) : undefined;
       },
       on: (change) => {
         if (lifetime.signal.aborted) return;

@@ -101,7 +101,7 @@ export class Owners {
       };
       owner.kind.owners.add(owner);
       owner.kind.idleSince = undefined;
-      this.byUid.set(reference.uid, [...(this.byUid.get(reference.uid) ?? []), owner]);
+      this.byUid.set(reference.uid, (this.byUid.get(reference.uid) ?? []).concat(owner));
       this.queue.add(owner, true);
     }
     owner.dependents.add(dependent);
