@@ -69,14 +69,16 @@ export interface BodySink {
 /**
  * Keep-alive access to one cluster. Nothing is dialled before the first call.
  *
- * A retired apiserver can go on answering 401 on its old connections, so a 401 drops every connection, reads the
- * credentials again and repeats the call once. No other failure is retried here.
+ * A retired apiserver can go on answering 401 on its old connections, so after a 401 it reads the credentials
+ * again and repeats the call once, on a new connection. No other failure is retried here.
  */
 export class Connection extends EventEmitter<ConnectionEvents> {
   readonly server: string;
   private readonly url: URL;
   private readonly prefix: string;
   private session?: Session;
+  /** The session's, and retired ones that still carry calls. */
+  private readonly pools = new Set<Dispatcher>();
   private renewal?: Promise<Session>;
   private refusals = 0;
   private redialAfter = 0;
@@ -106,20 +108,12 @@ export class Connection extends EventEmitter<ConnectionEvents> {
   async send(call: Call, sink?: BodySink): Promise<Reply> {
     const session = this.current() ?? (await this.renew());
     const reply = await this.exchange(session, call, sink);
-    if (reply.code !== 401) return reply;
-
-    if (session === this.session) {
-      if (Date.now() < this.redialAfter) return reply;
-      this.redialAfter = Date.now() + backoff(++this.refusals, 500, 30_000);
-      this.drop('drain');
+    if (reply.code !== 401) {
+      this.refusals = 0;
+      return reply;
     }
-    const second = await this.exchange(this.current() ?? (await this.renew()), call, sink);
-    if (second.code === 401) this.emit('unauthorized', 'credentials');
-    else {
-      this.refusals = this.redialAfter = 0;
-      if (session.worked) this.emit('unauthorized', 'stale_connection');
-    }
-    return second;
+    if (session !== this.session) return this.exchange(this.current() ?? (await this.renew()), call, sink);
+    return Date.now() < this.redialAfter ? reply : this.retryAnew(session, call, sink);
   }
 
   /** Like `send`, but parses the reply and rejects with an `ApiError` unless it is a success. */
@@ -161,19 +155,42 @@ export class Connection extends EventEmitter<ConnectionEvents> {
 
   /** Cuts every connection, watches included. The next call dials again. */
   redial(): void {
-    this.drop('cut');
+    this.session = undefined;
+    for (const pool of this.pools) void pool.destroy();
+    this.pools.clear();
   }
 
   close(): void {
     this.closed = true;
-    this.drop('cut');
+    this.redial();
   }
 
-  private drop(calls: 'drain' | 'cut'): void {
-    const { session } = this;
+  private async retryAnew(refused: Session, call: Call, sink?: BodySink): Promise<Reply> {
+    this.redialAfter = Date.now() + backoff(++this.refusals, 500, 30_000);
+    this.retire();
+    // Only now are the old watches cut. An extension server can answer 401 while kube-apiserver is fine.
+    const accepted = (): void => {
+      this.refusals = this.redialAfter = 0;
+      void refused.reserved.destroy();
+      if (refused.worked) this.emit('unauthorized', 'stale_connection');
+    };
+    const opened = (): void => {
+      accepted();
+      sink?.opened();
+    };
+    const reply = await this.exchange(await this.renew(), call, sink && { ...sink, opened });
+    if (reply.code === 401 && (this.refusals > 1 || !refused.worked))
+      this.emit('unauthorized', 'credentials');
+    if (reply.code !== 401 && !(sink && reply.code === 200)) accepted();
+    return reply;
+  }
+
+  /** Calls under way finish on the old connections, and the next one dials again. */
+  private retire(): void {
+    for (const pool of this.session ? [this.session.shared, this.session.reserved] : []) {
+      pool.close(() => this.pools.delete(pool));
+    }
     this.session = undefined;
-    void session?.reserved.destroy();
-    void (calls === 'cut' ? session?.shared.destroy() : session?.shared.close());
   }
 
   private current(): Session | undefined {
@@ -187,8 +204,9 @@ export class Connection extends EventEmitter<ConnectionEvents> {
         if (this.session && isDeepStrictEqual(this.session.credentials.tls, credentials.tls)) {
           return Object.assign(this.session, { credentials, readAt: Date.now() });
         }
-        this.drop('drain');
+        this.retire();
         const [shared, reserved] = [this.dial(credentials, SOCKETS), this.dial(credentials, null)];
+        this.pools.add(shared).add(reserved);
         return (this.session = { credentials, readAt: Date.now(), shared, reserved, worked: false });
       })
       .finally(() => (this.renewal = undefined)));

@@ -203,6 +203,19 @@ test('a retired apiserver answers 401 on its old connections: the guard dials ag
   lift();
 });
 
+test('a 401 from one API alone cuts no watch and opens no window', async () => {
+  const owner = await sandbox.objects.create(manifest(widget, namespace, 'refused'));
+  const ask = await askCollector(sandbox, configMap(namespace, 'dependent', [referenceTo(owner)]));
+  const broken = await guard.metric('gcguard_watch_restarts_total', { cause: 'connection' });
+  const lift = release.proxy.inject(/widgets/, { status: 401 });
+  expect(await ask()).toMatch(/is Unknown \(Unauthorized\)/);
+  lift();
+  expect(await ask()).toMatch(/is Alive/);
+  expect([await guard.metric('gcguard_watch_restarts_total', { cause: 'connection' }), await open()]).toEqual(
+    [broken, 0],
+  );
+});
+
 test('credentials that are really wrong are reported as such, with backoff, and a rotated token file is picked up', async () => {
   const proxy = await sandbox.proxy('stranger');
   const { workspace } = sandbox;
