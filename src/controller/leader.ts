@@ -85,7 +85,7 @@ class Term {
       drainWhenOff(replica, recovery, () => !!replica.configuration.current?.webhooks?.length, signal),
       recovery.run(),
       loop('register the webhook', 60_000, registering, () => this.register()),
-      loop('record windows', 1000, recording, () => recorder.record()),
+      loop('record windows', 1000, recording, () => recorder.record().then(() => pause(100, signal))),
       loop('write the status of policies', 1000, statusBell, () => this.report(status)),
       endpoint && loop('run the canary', CANARY_EVERY_MS, this.canaryBell, () => this.verify()),
       endpoint &&

@@ -69,7 +69,7 @@ export class Marker {
         : undefined;
     const patch = marksPatch(dependent.type, dependent, {
       references,
-      hold: 'outcome' in step && dependent.held ? null : note,
+      hold: 'outcome' in step ? null : note,
     });
     try {
       const { metadata } = await this.queue.add(

@@ -1,6 +1,7 @@
 import { coversResource, guardsOwner } from '../api/coverage.js';
 import { pinMode, type PinMode, type Policy } from '../api/policy.js';
 import type { Resource } from '../kube/discovery.js';
+import type { OwnerReference } from '../kube/objects.js';
 import { groupOf } from '../kube/paths.js';
 import { concerns, type Window } from '../windows/window.js';
 import type { Cluster } from './context.js';
@@ -62,8 +63,7 @@ export class Pins {
   }
 
   private calledFor(policy: Policy, window: Window, dependent: Dependent): boolean {
-    return guardedBy(this.cluster, policy, dependent).some(({ apiVersion }) =>
-      concerns(window, [groupOf(apiVersion)]),
-    );
+    const concerned = ({ apiVersion }: OwnerReference): boolean => concerns(window, [groupOf(apiVersion)]);
+    return dependent.references.some(concerned) && guardedBy(this.cluster, policy, dependent).some(concerned);
   }
 }

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { isPin, readReferences } from '../api/marks.js';
 import { hasCode, messageOf } from '../kube/errors.js';
 import { WorkQueue } from '../kube/queue.js';
@@ -14,6 +15,10 @@ import type { Repair } from './repair.js';
 const OVERWRITE_MS = 600_000;
 /** From this many overwrites in a row, people are told. */
 export const CONTESTED = 3;
+
+const doubling = (times: number): number => Math.min(OVERWRITE_MS, 500 * 2 ** times);
+
+class Undone extends Error {}
 
 /** One dependent, and how far this leader has come with it. Forgetting that only repeats a probe or a twin. */
 export interface Tracked {
@@ -34,6 +39,11 @@ export interface Tracked {
 export class Reconciler {
   readonly tracked = new Map<string, Tracked>();
   private readonly queue: WorkQueue<string>;
+  /** By UID, since such an object is no longer tracked once its label is removed. */
+  private readonly strayLabels = new LRUCache<string, { count: number; notBefore: number }>({
+    max: 5000,
+    ttl: 2 * OVERWRITE_MS,
+  });
 
   constructor(
     private readonly cluster: Cluster,
@@ -41,10 +51,6 @@ export class Reconciler {
     private readonly signal: AbortSignal,
   ) {
     this.queue = new WorkQueue(16, signal, (uid) => this.reconcile(uid));
-  }
-
-  get busy(): boolean {
-    return this.queue.size > 0;
   }
 
   update(uid: string, dependent: Dependent | undefined): void {
@@ -94,7 +100,7 @@ export class Reconciler {
     entry.trouble = {
       failures: 0,
       overwrites: recent + 1,
-      notBefore: now + Math.min(OVERWRITE_MS, 500 * 2 ** recent),
+      notBefore: now + doubling(recent),
     };
     metrics.pinsOverwritten.inc();
     if (recent + 1 !== CONTESTED) return;
@@ -141,28 +147,39 @@ export class Reconciler {
     if (waits && trouble.notBefore > Date.now())
       return this.queue.addAfter(uid, trouble.notBefore - Date.now());
 
-    const { pinLeft, twin } = entry;
+    // Some controllers copy an owner's labels to its dependents, the hold's label too, and put back what is removed.
+    if (dependent.held && !dependent.references.some(isPin)) {
+      const { count, notBefore } = this.strayLabels.get(uid) ?? { count: 0, notBefore: 0 };
+      if (notBefore > Date.now()) return this.queue.addAfter(uid, notBefore - Date.now());
+      this.strayLabels.set(uid, { count: count + 1, notBefore: Date.now() + doubling(count) });
+    }
+
+    const { twin } = entry;
     // Set first, because the watch can show the write before its reply arrives.
     Object.assign(entry, { replaced: dependent.resourceVersion, pinLeft: step.references.some(isPin) });
     if (step.action === 'twin') entry.twin = step.twin;
     try {
       const resourceVersion = await this.parts.marker.write(dependent, step, this.signal);
-      if (entry.trouble) Object.assign(entry.trouble, { failures: 0, message: undefined });
+
       if ('why' in step) entry.noted = step.why.reason;
       if ('outcome' in step) entry.noted = undefined;
-      if (resourceVersion !== dependent.resourceVersion) return;
-      // Nothing changed, so no event will come: a note on a Deployment, or a write that admission undid.
+      if (resourceVersion !== dependent.resourceVersion)
+        return void (entry.trouble && Object.assign(entry.trouble, { failures: 0, message: undefined }));
+      // Nothing changed, so no event will come. That is expected only of a note with nowhere to go, or a twin already there.
+      if (step.action !== 'note' && step.action !== 'twin') throw new Undone('admission undoes the write');
       entry.replaced = undefined;
-      if (step.action === 'pin') this.overwritten(entry);
-      entry.pinLeft = pinLeft;
-      if (step.action !== 'note') this.queue.addAfter(uid, 1000);
+      this.queue.add(uid);
     } catch (error) {
       if (this.signal.aborted) return;
       Object.assign(entry, { replaced: undefined, twin, pinLeft: entry.dependent.references.some(isPin) });
       // After a conflict the watch brings the new version, which is tried at once.
       if (hasCode(error, 409)) return this.queue.addAfter(uid, 1000);
       const failures = (trouble?.failures ?? 0) + 1;
-      const wait = backoff(failures, 100, hasCode(error, 400, 403, 422) ? 60_000 : 5000);
+      const wait = backoff(
+        failures,
+        100,
+        error instanceof Undone || hasCode(error, 400, 403, 422) ? 60_000 : 5000,
+      );
       const message = messageOf(error);
       entry.trouble = { overwrites: 0, ...trouble, failures, notBefore: Date.now() + wait, message };
       if (failures === CONTESTED)

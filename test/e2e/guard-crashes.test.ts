@@ -182,3 +182,15 @@ test('a controller that keeps overwriting the references is retried with backoff
   const events = await objects.list({ apiVersion: 'v1', kind: 'Event' }, namespace);
   expect(events.map(({ reason }) => reason)).toEqual(['PinOverwritten']);
 });
+
+test("a controller that keeps copying a hold's label does not start a write loop", async () => {
+  const { objects } = sandbox;
+  const copy = await objects.create(configMap(await objects.namespace(), 'copy'));
+  const removedAt = [];
+  for (let round = 0; round < 4; round++) {
+    await objects.patch(copy, { metadata: { labels: { 'gcguard.io/held': 'true' } } });
+    await untilAll(sandbox, [copy], (object) => !isHeld(object));
+    removedAt.push(Date.now());
+  }
+  expect(removedAt[3] - removedAt[0]).toBeGreaterThan(2000);
+});
