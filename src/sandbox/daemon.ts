@@ -8,6 +8,8 @@ import type { Workspace } from './workspace.js';
 export class Daemon {
   private child?: ChildProcess;
   /** The exit code of the latest life; `null` after a signal. */
+  /** How long `until` waits. */
+  patienceMs = 120_000;
   exited: Promise<number | null> = Promise.resolve(null);
 
   constructor(
@@ -53,7 +55,10 @@ export class Daemon {
   }
 
   tail(lines: number = 20): string {
-    return this.log().trimEnd().split('\n').slice(-lines).join('\n');
+    const last = this.log().trimEnd().split('\n').slice(-lines);
+    return last
+      .map((line) => (line.length > 600 ? `${line.slice(0, 200)} ... ${line.slice(-400)}` : line))
+      .join('\n');
   }
 
   /** Waits for a condition that needs this program. A failure quotes its log. */
@@ -65,7 +70,7 @@ export class Daemon {
           if (!this.child) throw new Hopeless(`${this.name} exited during the wait for ${what}`);
           return check();
         },
-        { timeoutMs: 120_000 },
+        { timeoutMs: this.patienceMs },
       );
     } catch (error) {
       throw new Error(`${messageOf(error)}\n${this.tail()}`);

@@ -1,5 +1,5 @@
 /**
- * 50,000 ConfigMaps of 5,000 owners exist, and the guard starts with `pin: Always` and pins them all, with its write
+ * 50,000 ConfigMaps with an owner each exist, and the guard starts with `pin: Always` and pins them all, with its write
  * limit raised. A list must then show every pin. The controller manager is stopped: it has no part in this.
  * The second figure is for a new process that finds the pins standing.
  */
@@ -15,7 +15,7 @@ import { usage } from './usage.js';
 export async function pins(bench: Bench): Promise<Row[]> {
   const count = bench.size(50_000, 500);
   const sandbox = await bench.fresh();
-  const { namespace } = await createFamily(sandbox, await sandbox.defineKind(), count / 10, count);
+  const { namespace } = await createFamily(sandbox, await sandbox.defineKind(), count, count);
   const release = await sandbox.install({
     server: sandbox.apiserver.url,
     policy: { pin: 'Always', settle: '1s' },

@@ -30,6 +30,7 @@ export async function recovery(bench: Bench): Promise<Row[]> {
     return true;
   };
 
+  sandbox.kcm.patienceMs = 900_000;
   await play.begin();
   await waitFor('every dependent to be held', held(count), PATIENT);
   const time = await seconds(async () => {
