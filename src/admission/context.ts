@@ -32,8 +32,8 @@ export async function judgeAll(
   owners: OwnerReference[],
   namespace: string | undefined,
 ): Promise<Judged[]> {
-  const verdicts = await Promise.all(
-    owners.map((owner) => Promise.resolve(lookups.verdict(owner, namespace))),
-  );
-  return owners.map((owner, index) => ({ owner, verdict: verdicts[index] as Verdict }));
+  // All lookups start before any is awaited. A remembered verdict costs no promise.
+  const started = owners.map((owner) => ({ owner, verdict: lookups.verdict(owner, namespace) }));
+  for (const each of started) if (each.verdict instanceof Promise) each.verdict = await each.verdict;
+  return started as Judged[];
 }

@@ -25,84 +25,92 @@ export interface Reviewer {
 const tooLarge = (): BadRequest => new BadRequest(413, `a review may have at most ${MAX_REVIEW_BYTES} bytes`);
 const cutShort = (): BadRequest => new BadRequest(400, 'the body is cut short');
 
-function readReview(request: IncomingMessage, large: PQueue): Promise<Review> {
-  return new Promise<string>((resolve, reject) => {
-    if (Number(request.headers['content-length']) > MAX_REVIEW_BYTES) throw tooLarge();
-    let chunks: Buffer[] = [];
-    let size = 0;
-    let waiting = false;
-    let release: (() => void) | undefined;
-    const stall = setTimeout(
-      () => (waiting ? stall.refresh() : finish(new BadRequest(408, 'the body stopped arriving'))),
-      STALL_MS,
-    );
-    let finished = false;
-    const finish = (error?: BadRequest): void => {
-      if (finished) return;
-      finished = true;
-      clearTimeout(stall);
-      if (error) reject(error);
-      else resolve((chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size)).toString());
-      chunks = [];
-      release?.();
-    };
-    request.on('data', (chunk: Buffer) => {
-      if (finished) return;
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size <= SMALL_BYTES) return;
-      if (size > MAX_REVIEW_BYTES) return finish(tooLarge());
-      stall.refresh();
-      if (release || waiting) return;
-      waiting = true;
-      request.pause();
-      void large.add(
-        () =>
-          new Promise<void>((done) => {
-            [release, waiting] = [done, false];
-            if (finished) return done();
-            stall.refresh();
-            request.resume();
-          }),
-      );
-    });
-    request.on('end', finish);
-    request.on('error', () => finish(cutShort()));
-  }).then(parseReview);
+/** Calls back once. Nothing that outlives the call refers to the body, so a review that waits holds none of it. */
+function readBody(request: IncomingMessage, large: PQueue, done: (body: Buffer | BadRequest) => void): void {
+  if (Number(request.headers['content-length']) > MAX_REVIEW_BYTES) return done(tooLarge());
+  let chunks: Buffer[] | undefined = [];
+  let size = 0;
+  let turn: 'none' | 'waiting' | (() => void) = 'none';
+
+  const finish = (error?: BadRequest): void => {
+    if (!chunks) return;
+    const body = error ?? (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size));
+    chunks = undefined;
+    clearTimeout(stall);
+    done(body);
+    if (typeof turn === 'function') turn();
+  };
+  const stall = setTimeout(() => {
+    if (turn === 'waiting') stall.refresh();
+    else finish(new BadRequest(408, 'the body stopped arriving'));
+  }, STALL_MS);
+  const takeTurn = (release: () => void): void => {
+    if (!chunks) return release();
+    turn = release;
+    stall.refresh();
+    request.resume();
+  };
+
+  request.on('data', (chunk: Buffer) => {
+    if (!chunks) return;
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size <= SMALL_BYTES) return;
+    if (size > MAX_REVIEW_BYTES) return finish(tooLarge());
+    stall.refresh();
+    if (turn !== 'none') return;
+    turn = 'waiting';
+    request.pause();
+    void large.add(() => new Promise<void>(takeTurn));
+  });
+  request.on('end', finish);
+  request.on('error', () => finish(cutShort()));
 }
 
 /** The webhook's HTTPS server. It has no certificate until `setSecureContext` gives it one. */
 export function createAdmissionServer({ token, answer, metrics, log }: Reviewer): Server {
   const large = new PQueue({ concurrency: LARGE_AT_ONCE });
 
-  const handle = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
-    const started = performance.now();
+  const fail = (response: ServerResponse, error: unknown): void => {
+    // An HTTP error is never an "allowed": the apiserver applies the webhook's failure policy.
+    const { code, message } = error instanceof BadRequest ? error : { code: 500, message: 'internal error' };
+    if (code === 500) log.error('a review failed', { error: messageOf(error) });
+    metrics.badRequests.inc({ code });
+    if (response.headersSent) return;
+    response.writeHead(code, { 'content-type': 'text/plain', connection: 'close' }).end(`${message}\n`);
+  };
+
+  const reply = async (
+    response: ServerResponse,
+    route: Route,
+    review: Review,
+    started: number,
+  ): Promise<void> => {
     try {
-      const route = parseRoute(request.url ?? '', token());
-      if (!route) throw new BadRequest(404, 'not a registered webhook path');
-      if (request.method !== 'POST') throw new BadRequest(405, 'a review is sent with POST');
-      const review = await readReview(request, large);
       const result = await answer(route, review);
       const body = serializeAnswer(review.uid, result);
-      response
-        .writeHead(200, [
-          'content-type',
-          'application/json',
-          'content-length',
-          String(Buffer.byteLength(body)),
-        ])
-        .end(body);
+      const length = String(Buffer.byteLength(body));
+      response.writeHead(200, ['content-type', 'application/json', 'content-length', length]).end(body);
       metrics.reviewDuration.observe((performance.now() - started) / 1000);
       result.afterReply?.();
     } catch (error) {
-      // An HTTP error is never an "allowed": the apiserver applies the webhook's failure policy.
-      const { code, message } =
-        error instanceof BadRequest ? error : { code: 500, message: 'internal error' };
-      if (code === 500) log.error('a review failed', { error: messageOf(error) });
-      metrics.badRequests.inc({ code });
-      if (!response.headersSent)
-        response.writeHead(code, { 'content-type': 'text/plain', connection: 'close' }).end(`${message}\n`);
+      fail(response, error);
     }
+  };
+
+  const handle = (request: IncomingMessage, response: ServerResponse): void => {
+    const started = performance.now();
+    const route = parseRoute(request.url ?? '', token());
+    if (!route) return fail(response, new BadRequest(404, 'not a registered webhook path'));
+    if (request.method !== 'POST') return fail(response, new BadRequest(405, 'a review is sent with POST'));
+    readBody(request, large, (body) => {
+      try {
+        if (body instanceof BadRequest) throw body;
+        void reply(response, route, parseReview(body.toString()), started);
+      } catch (error) {
+        fail(response, error);
+      }
+    });
   };
 
   // Longer than the 90 s for which the apiserver keeps an idle connection, so that it never reuses one being closed.
@@ -112,5 +120,5 @@ export function createAdmissionServer({ token, answer, metrics, log }: Reviewer)
     handshakeTimeout: 10_000,
     requestTimeout: 30_000,
   } as const;
-  return createServer(options, (request, response) => void handle(request, response));
+  return createServer(options, handle);
 }
