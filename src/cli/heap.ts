@@ -11,4 +11,7 @@ export function collectEarly(): void {
 export function keepHeapSmall(): void {
   collectEarly();
   setFlagsFromString('--semi-space-growth-factor=1');
+  // Optimising undici's WebAssembly parser leaves up to 15 MiB with the allocator, for no measurable gain.
+  setFlagsFromString('--no-wasm-tier-up');
+  setFlagsFromString('--no-wasm-dynamic-tiering');
 }

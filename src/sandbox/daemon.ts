@@ -7,9 +7,9 @@ import type { Workspace } from './workspace.js';
 /** A long-running program that can be killed and started again. Its log spans all of its lives. */
 export class Daemon {
   private child?: ChildProcess;
-  /** The exit code of the latest life; `null` after a signal. */
   /** How long `until` waits. */
   patienceMs = 120_000;
+  /** The exit code of the latest life; `null` after a signal. */
   exited: Promise<number | null> = Promise.resolve(null);
 
   constructor(
