@@ -4,7 +4,7 @@
  * - Cached: every review names the same owner. Pepr's policy approves without looking.
  * - One lookup each: every review names a new owner. The apiserver's own count of 404s must grow by one a review.
  *   Pepr reads as an administrator, which spares it the token check, RBAC and fair queuing that the guard pays for.
- * - RSS: one guard takes both loads, and is compared with the smaller of the two Pepr processes, which took one each.
+ * - RSS: one guard takes both loads, and is compared after each with the Pepr process that took only that one.
  */
 import { parseMetrics } from '../../src/sandbox/guard.js';
 import { check, collectorWebhook, interleave, type Bench } from './bench.js';
@@ -64,7 +64,7 @@ export async function reviews(bench: Bench): Promise<Row[]> {
   await Promise.all(Object.values(rivals).map(({ daemon }) => daemon.kill()));
 
   const last = (values: number[]) => values.slice(-1);
-  const peprRss = Math.min(...last(cached('pepr', 'rssMiB')), ...last(looked('peprLookup', 'rssMiB')));
+
   const versus = (of, rival) => (measure, field, unit, limit?) =>
     compared(
       measure,
@@ -85,12 +85,20 @@ export async function reviews(bench: Bench): Promise<Row[]> {
     bare('… against the limit', 'perSecond', '/s'),
     bare('… CPU a review, against the limit', 'cpuMicros', 'µs'),
     absolute("… the load generator's own CPU a review", median(cached('guard', 'generatorMicros')), 'µs'),
-    compared('… RSS after', 'MiB', last(cached('guard', 'rssMiB')), [PEPR, last(cached('pepr', 'rssMiB'))]),
+    compared('… RSS after', 'MiB', last(cached('guard', 'rssMiB')), [PEPR, last(cached('pepr', 'rssMiB'))], {
+      atMost: 0.4,
+    }),
     peprLookup('Reviews, one lookup each', 'perSecond', '/s', { atLeast: 2 }),
     peprLookup('… p99', 'p99Ms', 'ms'),
     peprLookup('… CPU a review', 'cpuMicros', 'µs'),
-    compared('RSS after both loads', 'MiB', last(looked('guard', 'rssMiB')), [PEPR, [peprRss]], {
-      atMost: 0.4,
-    }),
+    compared(
+      '… RSS after',
+      'MiB',
+      last(looked('guard', 'rssMiB')),
+      [PEPR, last(looked('peprLookup', 'rssMiB'))],
+      {
+        atMost: 0.4,
+      },
+    ),
   ];
 }
