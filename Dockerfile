@@ -1,5 +1,5 @@
 # The bundle is plain JavaScript, so one build serves every target platform.
-FROM --platform=$BUILDPLATFORM docker.io/library/node:24-slim AS build
+FROM --platform=$BUILDPLATFORM node:24-slim AS build
 WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts

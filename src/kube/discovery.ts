@@ -61,7 +61,7 @@ export function isKind(resource: { kind: string }, kind: string): boolean {
 }
 
 /** Each resource once, in its most preferred version. */
-export function preferred(resources: readonly Resource[]): Resource[] {
+function preferred(resources: readonly Resource[]): Resource[] {
   const first = new Map<string, Resource>();
   for (const resource of resources) {
     const key = `${resource.group}/${resource.resource}`;

@@ -10,6 +10,7 @@ import type { Verdict } from '../owners/verdict.js';
 import type { Cluster } from './context.js';
 import type { Standing } from './plan.js';
 import type { Proof } from './proof.js';
+import { Uids } from './uids.js';
 
 /** An obstacle that has stood this long is worth telling people about. */
 const LASTING_MS = 5000;
@@ -32,8 +33,7 @@ export interface Owner {
   reference: OwnerReference;
   namespace: string | undefined;
   kind: Kind;
-  /** UIDs. */
-  dependents: Set<string>;
+  dependents: Uids;
   verdict?: Verdict;
   /** When the verdict last changed. */
   since: number;
@@ -95,7 +95,7 @@ export class Owners {
         reference,
         namespace,
         kind: this.kindOf(reference),
-        dependents: new Set(),
+        dependents: new Uids(),
         since: Date.now(),
         polls: 0,
       };
@@ -110,7 +110,7 @@ export class Owners {
 
   untrack(owner: Owner, dependent: string): void {
     owner.dependents.delete(dependent);
-    if (owner.dependents.size > 0) return;
+    if (!owner.dependents.empty) return;
     const others = this.byUid.get(owner.reference.uid)?.filter((other) => other !== owner) ?? [];
     if (others.length > 0) this.byUid.set(owner.reference.uid, others);
     else this.byUid.delete(owner.reference.uid);
@@ -196,7 +196,7 @@ export class Owners {
   }
 
   private async refresh(owner: Owner, urgent: boolean): Promise<void> {
-    if (owner.dependents.size === 0) return;
+    if (owner.dependents.empty) return;
     const { kind } = owner;
     if (!kind.following) await this.follow(kind);
     // One list answers for all the owners of a kind, and its end queues them again.

@@ -80,7 +80,7 @@ export class Reconciler {
 
   ownerChanged(owner: Owner): void {
     const leaving = owner.verdict?.verdict === 'Gone' || owner.verdict?.verdict === 'Leaving';
-    for (const uid of owner.dependents) this.queue.add(uid, leaving);
+    for (const uid of owner.dependents.values()) this.queue.add(uid, leaving);
   }
 
   reconsider(namespace?: string): void {

@@ -99,7 +99,7 @@ export class Repair {
     // a whole object at the first kind that it cannot map. So a probe is about one namespace and one kind.
     const batches = new Map<string, Owner[]>();
     const due = [...this.wanted].filter(([owner, { notBefore }]) => {
-      if (owner.dependents.size === 0) this.wanted.delete(owner);
+      if (owner.dependents.empty) this.wanted.delete(owner);
       const { verdict, reason } = owner.verdict ?? {};
       return (
         this.wanted.has(owner) &&

@@ -13,7 +13,7 @@ import { concerns, describeScope, isActive, isDetected, readWindow, type Window 
 /** Phases follow the clock, so they are worked out again this often. */
 const TICK_MS = 250;
 /** How long before a declared window starts its pins are placed. */
-export const PIN_LEAD_MS = 15 * 60_000;
+const PIN_LEAD_MS = 15 * 60_000;
 
 /** Every window that this replica knows: those it detected itself, and those stored in the cluster. */
 export class WindowBoard extends EventEmitter<{ changed: []; closed: [window: Window] }> {

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isMissingOwner, isPin, marksPatch, PIN, readReferences, twinOf } from '../../src/api/marks.js';
 import { plan } from '../../src/recovery/plan.js';
+import { Uids } from '../../src/recovery/uids.js';
 
 const [a, b] = ['a', 'b'].map((name) => ({
   apiVersion: 'g/v1',
@@ -185,4 +186,16 @@ test('the stored form of a pin and a hold', () => {
       },
     },
   });
+});
+
+test("an owner's dependents behave as a set", () => {
+  const change = fc.tuple(fc.constantFrom('add', 'delete'), fc.constantFrom('a', 'b', 'c'));
+  fc.assert(
+    fc.property(fc.array(change), (changes) => {
+      const [uids, model] = [new Uids(), new Set()];
+      for (const [method, uid] of changes) for (const each of [uids, model]) each[method](uid);
+      expect([new Set(uids.values()), uids.empty]).toEqual([model, model.size === 0]);
+    }),
+    { seed: 1 },
+  );
 });

@@ -101,7 +101,7 @@ async function requireNamespace({ connection, scope: { namespace } }: Session): 
 
 export function runAudit(types: string[], flags: AuditFlags): Promise<void> {
   if (!flags.fix && (flags.yes || flags.dryRun)) throw new Error('--yes and --dry-run go with --fix');
-  collectEarly();
+  collectEarly(30);
   return inCluster(flags, async (session) => {
     const { connection, discovery, scope } = session;
     const { output } = flags;
