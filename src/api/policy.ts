@@ -12,6 +12,7 @@ export const policySpec = z.object({
     explain(
       'Enforce (the default) refuses and holds. Audit reports what it would hold and changes nothing.',
       z.enum(['Enforce', 'Audit']),
+      { default: 'Enforce' },
     ),
   ),
   owners: z.optional(

@@ -43,6 +43,7 @@ spec:
                     - Enforce
                     - Audit
                   description: Enforce (the default) refuses and holds. Audit reports what it would hold and changes nothing.
+                  default: Enforce
                 owners:
                   maxItems: 64
                   type: array
