@@ -62,7 +62,11 @@ export async function switchOff(
   stop: AbortSignal,
 ): Promise<void> {
   await requireInstall(connection, namespace);
-  const request = randomUUID();
+  const state = await connection.get<DataObject>(pathOf(CONFIG_MAPS, namespace, GUARD)).catch(ignore(404));
+  // A new request would bring the webhooks back for another drain, as when the uninstall hook follows a person's `off`.
+  const earlier = drainReport(state?.data);
+  const drained = earlier.phase === 'Drained' ? earlier.request : undefined;
+  const request = drained ?? randomUUID();
   await setSwitch(connection, namespace, { [SWITCH_KEY]: 'off', [REQUEST_KEY]: request });
 
   const life = within();
@@ -73,7 +77,7 @@ export async function switchOff(
   );
   const leading = leadWhenElected(
     replica,
-    { identity: `gc-guard-off_${request}`, leaseMs: 15_000 },
+    { identity: `gc-guard-off_${randomUUID()}`, leaseMs: 15_000 },
     life.signal,
   );
   const configuration = pathOf(WEBHOOK_CONFIGURATIONS, undefined, GUARD);

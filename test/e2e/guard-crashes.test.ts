@@ -147,6 +147,12 @@ test('off refuses while an Unknown hold remains, drains once it can, and on undo
     reason: 'SwitchedOff',
   });
 
+  const writes = release.proxy.record(
+    ({ method, path }) => method !== 'GET' && path.includes('webhookconfigurations'),
+  );
+  expect(await sandbox.cli(['off']), 'a second off has nothing to do').toMatchObject({ code: 0 });
+  expect(writes.seen).toEqual([]);
+
   expect(await sandbox.cli(['on'])).toMatchObject({ code: 0 });
   await release.condition('Ready');
   await untilAll(sandbox, play.dependents, isPinned);
