@@ -120,13 +120,12 @@ export async function runGuard(
     await listenOn(webhook, bind, options.webhookPort, '--webhook-port');
     log.info('started', { server: connection.server, namespace, webhookPort: options.webhookPort });
 
-    const leading = within(stop);
     // The same after a restart, so that a replica that crashed takes its own Lease back at once.
     const identity = `${hostname()}_${bind}_${options.webhookPort}`;
     const loaded = certificates.start(life.signal, install);
     const endpoint = { target, certificates, certificateLifetimeMs };
     const leader = Promise.race([loaded, ended(stop)]).then(() =>
-      leadWhenElected(replica, { identity, leaseMs: options.leaseMs, endpoint }, leading.signal),
+      leadWhenElected(replica, { identity, leaseMs: options.leaseMs, endpoint }, stop),
     );
 
     await ended(stop);

@@ -49,6 +49,11 @@ export function resourceName({ group, resource }: Pick<Endpoint, 'group' | 'reso
   return group ? `${resource}.${group}` : resource;
 }
 
+/** One name for a kind in all of its versions and in both spellings that the GC accepts. */
+export function kindKey(group: string, kind: string): string {
+  return `${kind.toLowerCase()}.${group}`;
+}
+
 /** Whether the apiserver could store an object under this name. Any other name would address something else. */
 export function isPathSegment(name: string): boolean {
   return name !== '' && name !== '.' && name !== '..' && !/[/%]/.test(name);

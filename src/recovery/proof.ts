@@ -5,7 +5,7 @@ import { METADATA_LIST } from '../kube/connection.js';
 import { hasCode, saysAbsent } from '../kube/errors.js';
 import { list } from '../kube/list.js';
 import type { OwnerReference } from '../kube/objects.js';
-import { API_SERVICES, CRDS, groupOf, pathOf } from '../kube/paths.js';
+import { API_SERVICES, CRDS, groupOf, kindKey, pathOf } from '../kube/paths.js';
 import { upsert } from '../kube/singleton.js';
 import { judge, type Evidence, type History, type Verdict } from '../owners/verdict.js';
 import type { ApiServiceObject } from '../windows/apis.js';
@@ -15,8 +15,6 @@ import type { Cluster } from './context.js';
 const MAX_DELETED = 500;
 /** The owners of a kind share one list for this long. */
 const LIST_MS = 250;
-
-const kindKey = (group: string, kind: string): string => `${kind.toLowerCase()}.${group}`;
 
 /** The leader's verdicts, which add history to a live read: for aggregated owners, and for deleted CRDs. */
 export class Proof {

@@ -3,7 +3,7 @@ import { isPin } from '../api/marks.js';
 import { enforces } from '../api/policy.js';
 import { messageOf } from '../kube/errors.js';
 import { listen } from '../kube/lifetime.js';
-import { resourceName } from '../kube/paths.js';
+import { groupOf, kindKey, resourceName } from '../kube/paths.js';
 import { Bell, pause, repeat, type Loop } from '../kube/time.js';
 import type { PinCount } from '../windows/recorder.js';
 import { concerns, type Window } from '../windows/window.js';
@@ -17,7 +17,7 @@ import { Owners, type Owner } from './owners.js';
 import { Pins } from './pins.js';
 import { Proof } from './proof.js';
 import { CONTESTED, Reconciler } from './reconciler.js';
-import { kindOf, Repair } from './repair.js';
+import { Repair } from './repair.js';
 import { Survey } from './survey.js';
 import { removeLeftovers } from './tools.js';
 
@@ -206,7 +206,7 @@ export class Recovery {
       if (dependent.held) return;
       const owner = policies
         .flatMap((policy) => guardedBy(cluster, policy, dependent))
-        .find((guarded) => kinds.has(kindOf(guarded)));
+        .find((guarded) => kinds.has(kindKey(groupOf(guarded.apiVersion), guarded.kind)));
       const message = 'the garbage collector was wrong about owners of this kind, and is being repaired';
       if (owner)
         this.writers.holds.request(dependent, { owner, verdict: 'Unknown', reason: 'Precaution', message });

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { messageOf } from '../kube/errors.js';
-import { groupOf } from '../kube/paths.js';
+import { groupOf, kindKey } from '../kube/paths.js';
 import { backoff, Bell, pause, repeat } from '../kube/time.js';
 import type { Cluster } from './context.js';
 import type { Owner, Owners } from './owners.js';
@@ -22,9 +22,6 @@ interface Request {
   /** Its kind has had its precaution for this poisoning. */
   covered: boolean;
 }
-
-export const kindOf = ({ apiVersion, kind }: { apiVersion: string; kind: string }): string =>
-  `${kind.toLowerCase()}.${groupOf(apiVersion)}`;
 
 /** Probes the GC about owners, and flushes its cache when it is wrong about any: once for all of them. */
 export class Repair {
@@ -80,7 +77,9 @@ export class Repair {
     if (uncovered.length > 0) this.vainFlushes = 0;
     else await pause(backoff(++this.vainFlushes, 500, 120_000), this.signal);
 
-    await this.hooks.precaution(new Set(uncovered.map(({ reference }) => kindOf(reference))));
+    await this.hooks.precaution(
+      new Set(uncovered.map(({ reference }) => kindKey(groupOf(reference.apiVersion), reference.kind))),
+    );
     const cured = [...this.poisoned];
     for (const owner of cured) {
       const request = this.wanted.get(owner);
