@@ -91,7 +91,7 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, list, watch, patch]
-  # Flushes, probes and canaries. A probe must live in its owner's namespace.
+  # Flushes, probes and canaries. A probe must live in its dependent's namespace.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]

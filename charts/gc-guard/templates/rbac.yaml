@@ -26,7 +26,7 @@ rules:
     resources: {{ toJson .resources }}
     verbs: [get, list, watch, patch{{ if $.Values.rbac.deleteVerb }}, delete{{ end }}]
   {{- end }}
-  # Flushes, probes and canaries. A probe must live in its owner's namespace.
+  # Flushes, probes and canaries. A probe must live in its dependent's namespace.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]
