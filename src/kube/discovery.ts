@@ -15,6 +15,8 @@ const DEADLINE_MS = 4000;
 /** A refresh may reuse an answer this young, so that a storm of misses costs a few requests a second. */
 const FRESH_MS = 250;
 const CACHE_MS = 600_000;
+/** What the GC asks `/apis` for. A server before 1.30 answers with the plain list. */
+const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json';
 
 /** One resource in one version. */
 export interface Resource extends Endpoint {
@@ -40,6 +42,10 @@ interface GroupDocument {
   name: string;
   versions: ({ version: string } | string)[];
   preferredVersion?: { version: string };
+}
+
+interface AggregatedDocument {
+  items?: { metadata: { name: string }; versions?: { version: string }[] }[];
 }
 
 interface VersionDocument {
@@ -101,9 +107,16 @@ export class Discovery {
 
   /** Reads every group anew. Rejects only when the list of groups cannot be read. */
   async all(): Promise<Served> {
-    const { groups } = await this.connection.get<{ groups: GroupDocument[] }>('/apis');
+    const [{ groups }, { items = [] }] = await Promise.all([
+      this.connection.get<{ groups: GroupDocument[] }>('/apis'),
+      this.connection.get<AggregatedDocument>('/apis', { accept: AGGREGATED }),
+    ]);
+    // An older apiserver that starts beside a newer one drops the groups it lacks from the first list, not the second.
+    const unlisted = items
+      .map(({ metadata: { name }, versions = [] }) => ({ name, versions }))
+      .filter(({ name }) => !groups.some((group) => group.name === name));
     const served = await pMap(
-      [{ name: '', versions: ['v1'] }, ...groups],
+      [{ name: '', versions: ['v1'] }, ...groups, ...unlisted],
       (group) => this.remember(group.name, this.readVersions(group)),
       { concurrency: 16 },
     );
