@@ -23,6 +23,13 @@ export interface Departure {
   orphaning: boolean;
 }
 
+/** A DELETED event. */
+export interface Deletion {
+  uid: string;
+  resource: string;
+  namespace?: string;
+}
+
 export type Health = 'starting' | 'healthy' | BreakCause;
 
 export interface Following {
@@ -47,7 +54,7 @@ class Followed implements Following {
 }
 
 /** Watches kinds of owners, one watch a kind however many ask, and remembers how owners left. */
-export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
+export class Sightings extends EventEmitter<{ owner: [uid: string]; deleted: [deletion: Deletion] }> {
   private readonly followed = new Map<string, Followed>();
   // Bounded by size, not `max`, which would allocate all of its slots at once.
   private readonly departures = new LRUCache<string, Departure>({
@@ -101,12 +108,12 @@ export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
         namespace: intern(namespace),
         verdict: judgePresent({ terminating: !!deletionTimestamp, finalizers }),
       }),
-      on: (change) => this.observe(followed, change),
+      on: (change) => this.observe(followed, resourceName({ group, resource }), change),
     });
     return followed;
   }
 
-  private observe(followed: Followed, change: Change<Sighting>): void {
+  private observe(followed: Followed, resource: string, change: Change<Sighting>): void {
     if (change.type === 'synced' || change.type === 'broken') {
       const health = change.type === 'synced' ? 'healthy' : change.cause;
       if (health === followed.health) return;
@@ -123,5 +130,6 @@ export class Sightings extends EventEmitter<{ owner: [uid: string] }> {
       this.departures.set(uid, { deleted, orphaning });
     else this.departures.delete(uid);
     this.emit('owner', uid);
+    if (deleted) this.emit('deleted', { uid, resource, namespace: value.namespace });
   }
 }

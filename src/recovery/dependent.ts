@@ -1,6 +1,6 @@
 import { covers, guardsOwner } from '../api/coverage.js';
 import { isHeld, isPin, PIN, readHoldNote, type HoldNote } from '../api/marks.js';
-import type { Policy } from '../api/policy.js';
+import { enforces, type Policy } from '../api/policy.js';
 import type { Subject } from '../kube/events.js';
 import { intern } from '../kube/intern.js';
 import type { ObjectMeta, OwnerReference } from '../kube/objects.js';
@@ -75,4 +75,12 @@ export function guardedBy(
   return covers(policy, { group, resource, namespace, name, labels, namespaceLabels }, cluster.namespace)
     ? references.filter((reference) => guardsOwner(policy.spec, reference))
     : [];
+}
+
+/** The references of the dependent that some enforcing policy guards. */
+export function enforcedOwners(cluster: Cluster, dependent: Dependent): OwnerReference[] {
+  return cluster
+    .policies()
+    .filter(enforces)
+    .flatMap((policy) => guardedBy(cluster, policy, dependent));
 }

@@ -55,8 +55,7 @@ export function drainWhenOff(
     const census = recovery.census();
     const incomplete = recovery.unseen();
     const stored = drainReport(data);
-    if (current.stage.name === 'scan')
-      begin('a scan of the cluster', recovery.findMarks(), { name: 'check' });
+    if (current.stage.name === 'scan') begin('a scan of the cluster', recovery.scan(), { name: 'check' });
     if (current.stage.name === 'check' && !incomplete && census.blocked === 0) {
       recovery.pausePinning(true);
       // Without a webhook every guarded dependent was pinned, so the probes find all that needs a flush.

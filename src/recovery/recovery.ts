@@ -9,33 +9,37 @@ import type { PinCount } from '../windows/recorder.js';
 import { concerns, type Window } from '../windows/window.js';
 import { takeCensus, type Census } from './census.js';
 import type { Cluster } from './context.js';
-import { guardedBy, isMarked, type DependentType } from './dependent.js';
+import { enforcedOwners, isMarked, type DependentType } from './dependent.js';
 import { DependentWatches } from './dependents.js';
 import type { HoldWriter } from './holds.js';
 import type { Marker } from './marker.js';
 import { Owners, type Owner } from './owners.js';
+import { Pace } from './pace.js';
 import { Pins } from './pins.js';
 import { Proof } from './proof.js';
 import { CONTESTED, Reconciler } from './reconciler.js';
 import { Repair } from './repair.js';
 import { Survey } from './survey.js';
+import { Sweep } from './sweep.js';
 import { removeLeftovers } from './tools.js';
 
 /** Marks can also arrive unannounced, for example in a restored backup. */
 const SCAN_MS = 6 * 3_600_000;
-const RESCAN_MS = 600_000;
 const TIDY_MS = 30_000;
 
-const scannedAt = new WeakMap<Cluster, number>();
+/** A pace outlasts a term: an overloaded apiserver makes terms short, and a scan in each would overload it further. */
+const paces = new WeakMap<Cluster, Pace>();
 
 /** One leader's term of work on holds and pins. It starts from what the cluster shows and nothing else. */
 export class Recovery {
+  private readonly pace: Pace;
   private readonly pins: Pins;
   private readonly proof: Proof;
   private readonly owners: Owners;
   private readonly repair: Repair;
   private readonly reconciler: Reconciler;
   private readonly survey: Survey;
+  private readonly sweep: Sweep;
   private readonly watches: DependentWatches;
   private readonly adjusting = new Bell();
   private discovered = false;
@@ -49,6 +53,8 @@ export class Recovery {
     private readonly minor: () => number,
     private readonly signal: AbortSignal,
   ) {
+    this.pace = paces.get(cluster) ?? new Pace();
+    paces.set(cluster, this.pace);
     const changed = (owner: Owner): void => this.reconciler.ownerChanged(owner);
     const pins = (this.pins = new Pins(cluster));
     this.proof = new Proof(cluster);
@@ -59,6 +65,7 @@ export class Recovery {
     }));
     this.reconciler = new Reconciler(cluster, { owners, repair, pins, marker: writers.marker }, signal);
     this.survey = new Survey(cluster, signal, this.adjusting.ring);
+    this.sweep = new Sweep(cluster, { survey: this.survey, proof: this.proof, holds: writers.holds }, signal);
     this.watches = new DependentWatches(cluster, this.survey, pins, signal, (uid, dependent) =>
       this.reconciler.update(uid, dependent),
     );
@@ -72,7 +79,7 @@ export class Recovery {
       bell,
       onError: (error) => cluster.log.warn(`cannot ${task}`, { error: messageOf(error) }),
     });
-    const apisChanged = new Bell();
+    const [apisChanged, rescan] = [new Bell(), new Bell()];
     this.configure();
     listen(cluster.changes, 'configuration', signal, () => this.configure());
     listen(cluster.changes, 'state', signal, this.adjusting.ring);
@@ -84,15 +91,22 @@ export class Recovery {
     );
     listen(cluster.windows, 'changed', signal, () => pins.followsWindows && reconciler.reconsider());
     listen(cluster.windows, 'closed', signal, (window: Window) => this.checkStandingPins(window));
+    // The GC may have forgotten dependents of a kind that the sweep has yet to learn.
+    listen(
+      cluster.windows,
+      'quiet',
+      signal,
+      ({ user, cause }: Window) => !user && cause !== 'GuardStarted' && rescan.ring(),
+    );
     listen(cluster.apis, 'changed', signal, apisChanged.ring);
 
     await Promise.all([
       this.repair.run(),
-      repeat(loop('scan for marks', SCAN_MS), async () => {
-        // An overloaded apiserver makes terms short, and a scan at the start of each would overload it further.
-        if (Date.now() - (scannedAt.get(cluster) ?? 0) < RESCAN_MS) return this.discover();
-        await this.findMarks();
-        scannedAt.set(cluster, Date.now());
+      this.sweep.run(),
+      repeat(loop('scan the cluster', SCAN_MS, rescan), async () => {
+        if (this.pace.waitMs === 0) return this.scan();
+        if (!this.discovered) await this.discover();
+        return this.pace.waitMs;
       }),
       repeat(loop('watch dependents', TIDY_MS, this.adjusting), () => this.watches.adjust()),
       repeat(loop('record the CRDs', TIDY_MS, apisChanged), async () => {
@@ -162,15 +176,19 @@ export class Recovery {
     return removeLeftovers({ ...this.cluster, signal: this.signal });
   }
 
-  /** Scans the whole cluster, and has every resource with a mark watched. */
-  async findMarks(): Promise<void> {
+  /** Reads the whole cluster, and has every resource with a mark watched, and every kind of guarded owner. */
+  async scan(): Promise<void> {
+    const { cluster, survey, sweep } = this;
     await this.discover();
     const marked = new Set<DependentType>();
-    await this.survey.scan(
-      this.survey.resources(),
-      (dependent) => isMarked(dependent) && marked.add(dependent.type),
-    );
+    const scanned = await survey.scan(survey.resources(), (dependent) => {
+      if (isMarked(dependent)) marked.add(dependent.type);
+      sweep.learn(dependent);
+    });
+    sweep.follow();
     for (const type of marked) await this.writers.marker.announce(type);
+    this.pace.charge(scanned);
+    cluster.metrics.scans.inc();
   }
 
   private async discover(): Promise<void> {
@@ -204,9 +222,9 @@ export class Recovery {
       .filter((resource) => policies.some(({ spec }) => coversResource(spec, resource)));
     await this.survey.scan(resources, (dependent) => {
       if (dependent.held) return;
-      const owner = policies
-        .flatMap((policy) => guardedBy(cluster, policy, dependent))
-        .find((guarded) => kinds.has(kindKey(groupOf(guarded.apiVersion), guarded.kind)));
+      const owner = enforcedOwners(cluster, dependent).find((guarded) =>
+        kinds.has(kindKey(groupOf(guarded.apiVersion), guarded.kind)),
+      );
       const message = 'the garbage collector was wrong about owners of this kind, and is being repaired';
       if (owner)
         this.writers.holds.request(dependent, { owner, verdict: 'Unknown', reason: 'Precaution', message });

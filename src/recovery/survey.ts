@@ -14,6 +14,13 @@ const SECOND_LOOK_MS = 2000;
 const FAILING_MS = 60_000;
 const SCAN_ATTEMPTS = 4;
 
+export interface Scanned {
+  /** No resource kept failing. */
+  complete: boolean;
+  pages: number;
+  objects: number;
+}
+
 /** The resources whose objects the GC can collect, kept current as APIs come and go. */
 export class Survey {
   private readonly groups = new Map<string, Resource[]>();
@@ -53,12 +60,20 @@ export class Survey {
    * Reads the metadata of every object that has a reference or a hold. It passes over a resource that keeps failing,
    * and one that RBAC keeps from the guard, on which it cannot have left a mark either.
    */
-  async scan(resources: readonly Resource[], visit: (dependent: Dependent) => void): Promise<void> {
+  async scan(
+    resources: readonly Resource[],
+    visit: (dependent: Dependent) => void,
+    namespace?: string,
+  ): Promise<Scanned> {
     const { signal } = this;
+    const scanned: Scanned = { complete: true, pages: 0, objects: 0 };
     const read = async (resource: Resource, attempt: number = 1): Promise<void> => {
-      const path = pathOf(resource);
+      if (namespace && !resource.namespaced) return;
+      const path = pathOf(resource, namespace);
       try {
         for await (const { items } of pages(this.cluster.connection, path, { metadataOnly: true, signal })) {
+          scanned.pages++;
+          scanned.objects += items.length;
           for (const { metadata } of items) {
             const dependent = readDependent(resource, metadata);
             if (dependent.held || dependent.references.length > 0) visit(dependent);
@@ -67,13 +82,16 @@ export class Survey {
       } catch (error) {
         signal.throwIfAborted();
         if (hasCode(error, 403)) return;
-        if (attempt === SCAN_ATTEMPTS)
+        if (attempt === SCAN_ATTEMPTS) {
+          scanned.complete = false;
           return this.cluster.log.warn('cannot scan a resource', { path, error: messageOf(error) });
+        }
         await pause(backoff(attempt, 500, 5000), signal);
         await read(resource, attempt + 1);
       }
     };
     await pMap(resources, (resource) => read(resource), { concurrency: 4 });
+    return scanned;
   }
 
   private async readGroup(group: string, announced: boolean): Promise<void> {

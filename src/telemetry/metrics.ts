@@ -76,6 +76,7 @@ export class Metrics {
     "Flushes of the garbage collector's cache of absent owners.",
   );
   readonly probes = this.counter('probes_total', 'Probes, by result (clean, poisoned, failed).', ['result']);
+  readonly scans = this.counter('scans_total', 'Scans of the metadata of all objects.');
   readonly recoveries = this.counter(
     'recoveries_total',
     'Holds ended, by outcome (restored, collected, orphaned).',

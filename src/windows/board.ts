@@ -16,7 +16,12 @@ const TICK_MS = 250;
 const PIN_LEAD_MS = 15 * 60_000;
 
 /** Every window that this replica knows: those it detected itself, and those stored in the cluster. */
-export class WindowBoard extends EventEmitter<{ changed: []; closed: [window: Window] }> {
+export class WindowBoard extends EventEmitter<{
+  changed: [];
+  /** It has begun to settle, or was ended while open. */
+  quiet: [window: Window];
+  closed: [window: Window];
+}> {
   readonly detected: DetectedWindows;
   /** Open or settling. Stored windows come first, since people can look up their names. */
   active: readonly Window[] = [];
@@ -113,7 +118,12 @@ export class WindowBoard extends EventEmitter<{ changed: []; closed: [window: Wi
       const { name, cause, reason } = window;
       this.log.info('window opened', { window: name, cause, reason, scope: describeScope(window) });
     }
+    const settling = new Map(before.map((window) => [identity(window), window.settlingAt]));
+    for (const window of this.active)
+      if (window.settlingAt && window.settlingAt !== settling.get(identity(window)))
+        this.emit('quiet', window);
     for (const window of before.filter((window) => !is.has(identity(window)))) {
+      if (window.phase === 'Open') this.emit('quiet', window);
       this.log.info('window closed', {
         window: window.name,
         cause: window.cause,

@@ -2,7 +2,8 @@
  * Real cascades: the time from the first owner's deletion until the GC has deleted the last ConfigMap. One control
  * plane is used in turns: with the chart uninstalled, with the guard, and with the chart installed but bare `node:https`
  * answering in the guard's place, which shows what the apiserver's own call costs. Each turn begins with a warm-up.
- * The guard's count of reviews must cover every dependent. Unthrottled is 10,000 QPS.
+ * The guard's count of reviews must cover every dependent. One family stays throughout, so that the leader watches the
+ * owners and sweeps after them. Unthrottled is 10,000 QPS.
  */
 import pMap from 'p-map';
 import { pause } from '../../src/kube/time.js';
@@ -28,6 +29,7 @@ async function compare(bench: Bench, qps: number | 'default', warmUp: number, si
   const sandbox = await bench.fresh();
   const widget = await sandbox.defineKind();
   const server = sandbox.apiserver.url;
+  await createFamily(sandbox, widget, 1, 1);
   await sandbox.kcm.start({ server, qps });
   let release: Release | undefined;
 

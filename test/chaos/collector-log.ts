@@ -23,6 +23,8 @@ export class CollectorLog implements Excuses {
   readonly deletedAt = new Map<string, number>();
   /** Pinned when the faults ended, so the guard must repair their edges before it lifts the pin. */
   readonly pinned = new Set<string>();
+  /** Guarded owners that stood when the leader was known to be watching, so it must see to their dependents. */
+  readonly watched = new Set<string>();
   readonly watches = new Set<Exchange>();
   private readonly entries = new Map<string, Entry[]>();
 
@@ -39,7 +41,7 @@ export class CollectorLog implements Excuses {
 
   reset(): void {
     this.caughtUpAt = Infinity;
-    for (const record of [this.entries, this.deletedAt, this.pinned]) record.clear();
+    for (const record of [this.entries, this.deletedAt, this.pinned, this.watched]) record.clear();
   }
 
   about(name: string): Entry[] {
@@ -59,11 +61,16 @@ export class CollectorLog implements Excuses {
     if (!released || !deletion || deletion.at < released.at || patches.length >= dependent.owners.length)
       return false;
     return (
-      since < this.caughtUpAt || this.forgot(dependent.name) || this.forgot(dependent.name, owner, since)
+      since < this.caughtUpAt || this.dropped(dependent.name) || this.dropped(dependent.name, owner, since)
     );
   }
 
-  forgot(name: string, owner = name, until = Infinity): boolean {
+  forgot(name: string, owner?: string): boolean {
+    if (owner === undefined) return this.dropped(name);
+    return !this.watched.has(owner) && (this.dropped(name) || this.dropped(name, owner));
+  }
+
+  private dropped(name: string, owner = name, until = Infinity): boolean {
     const denial = this.about(owner).findLast(({ exchange, pid, duringLie }) => {
       return exchange.code === 404 && duringLie && pid === this.kcm.pid;
     });

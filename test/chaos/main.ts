@@ -34,7 +34,7 @@ async function run(sandbox: Sandbox) {
     process.stdout.write(`seed ${seed}: `);
     const outcome = await playRound(world, seed, Math.min(left, FAULTS_PER_SEED));
     const counts = (
-      ['refused', 'pinned', 'lost', 'leaked', 'marked', 'forgotten', 'overlooked'] as const
+      ['refused', 'pinned', 'swept', 'lost', 'leaked', 'marked', 'forgotten', 'overlooked'] as const
     ).map((kind) => `${outcome[kind].length} ${kind}`);
     const seconds = Math.round((Date.now() - started) / 1000);
     console.log(`${outcome.faults} faults, ${outcome.objects} objects, ${counts.join(', ')}, ${seconds} s`);

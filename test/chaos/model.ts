@@ -13,7 +13,10 @@ export interface Ledger {
 export interface Excuses {
   /** It finished orphaning the owner without knowing of this dependent. */
   overlooked(dependent: Node, owner: string): boolean;
-  /** A false 404 made it drop the object, or its edge to `owner`, and it has not come to the guard about it since. */
+  /**
+   * A false 404 made it drop the object, or its edge to `owner`. It has not come to the guard about it since, and the
+   * guard may not have seen `owner` go.
+   */
   forgot(name: string, owner?: string): boolean;
 }
 
@@ -92,7 +95,7 @@ export function check(
     for (const owner of node.owners) {
       if (kept.includes(owner)) {
         if (standing(owner.name)) continue;
-        leak(`still refers to ${owner.name}`, excuses.forgot(name) || excuses.forgot(name, owner.name));
+        leak(`still refers to ${owner.name}`, excuses.forgot(name, owner.name));
       } else if (fates.get(owner.name) === 'stays' && standing(owner.name)) {
         findings.lost.push(`${name} lost its reference to ${owner.name}`);
       }

@@ -1,6 +1,6 @@
 import { pause } from '../../src/kube/time.js';
-import { CONFIG_MAP } from '../../src/sandbox/objects.js';
-import { DEFAULT_POLICY } from '../../src/sandbox/release.js';
+import { CONFIG_MAP, manifest } from '../../src/sandbox/objects.js';
+import { DEFAULT_POLICY, type Release } from '../../src/sandbox/release.js';
 import { waitFor } from '../../src/sandbox/wait.js';
 import { FAULTS } from './faults.js';
 import { check, type Findings } from './model.js';
@@ -20,6 +20,8 @@ export interface Outcome extends Findings {
   refused: string[];
   /** Objects that were pinned when the faults ended. */
   pinned: string[];
+  /** Objects that the GC had forgotten and a sweep found. */
+  swept: string[];
   /** A replica that exited by itself, or a step that could not be carried out. */
   errors: string[];
   /** Every step, with its time. */
@@ -51,6 +53,23 @@ export function describeFailure(outcome: Outcome): string {
 }
 
 const clock = (at: number) => new Date(at).toISOString().slice(11, 23);
+
+/** Forged 404s open no window, so one is declared. The leader's scan after it finds every kind of owner. */
+async function untilLeaderWatches({ sandbox: { objects } }: World, release: Release, name: string) {
+  await release.condition('ControlPlaneStable');
+  const leader = await release.leader();
+  const window = await objects.create({
+    ...manifest({ ...DEFAULT_POLICY, kind: 'RestartWindow' }, undefined, name),
+    spec: { reason: 'the faults are over' },
+  });
+  await release.condition('ControlPlaneStable', 'False');
+  const scans = await leader.metric('gcguard_scans_total');
+  await objects.delete(window);
+  await waitFor('a scan', async () => (await leader.metric('gcguard_scans_total')) > scans, {
+    timeoutMs: RECOVERY_MS,
+  });
+  await release.condition('ControlPlaneStable');
+}
 
 /** Plays one seed in a namespace of its own: work under faults, a check, more deletions in calm, and a check. */
 export async function playRound(world: World, seed: number, faults: number): Promise<Outcome> {
@@ -142,6 +161,14 @@ export async function playRound(world: World, seed: number, faults: number): Pro
   let findings = await settle(true);
   if (clean(findings)) {
     note('recovered');
+    if (release) {
+      await untilLeaderWatches(world, release, namespace);
+      const guarded = new Set(
+        workload.nodes.filter(({ kind }) => kind !== 'configmap').map(({ name }) => name),
+      );
+      for (const [name, { deletionTimestamp }] of await workload.observe())
+        if (guarded.has(name) && !deletionTimestamp) log.watched.add(name);
+    }
     const paths = await Promise.all(Object.values(world.kinds).map((kind) => objects.path(kind)));
     await kcm.until('the GC to watch every kind', () => {
       const open = [...log.watches].filter(({ code, over }) => code === 200 && !over);
@@ -179,6 +206,10 @@ export async function playRound(world: World, seed: number, faults: number): Pro
     ...findings,
     refused,
     pinned: [...log.pinned],
+    swept: (release?.guards ?? [])
+      .flatMap((guard) => guard.entries())
+      .filter(({ reason, dependent }) => reason === 'Forgotten' && dependent.includes(`-${seed}-`))
+      .map(({ dependent }) => dependent),
     seed,
     faults,
     objects: workload.nodes.length,
