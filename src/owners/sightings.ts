@@ -7,7 +7,7 @@ import { within } from '../kube/lifetime.js';
 import type { KubeObject, OwnerReference } from '../kube/objects.js';
 import { pathOf, resourceName, type Endpoint } from '../kube/paths.js';
 import { watch, type BreakCause, type Change, type Watch } from '../kube/watch.js';
-import { judgePresent, type Verdict } from './verdict.js';
+import { judgeMetadata, type Verdict } from './verdict.js';
 
 interface Sighting {
   name: string;
@@ -23,11 +23,13 @@ export interface Departure {
   orphaning: boolean;
 }
 
-/** A DELETED event. */
-export interface Deletion {
-  uid: string;
+/** An owner that is leaving or, by a DELETED event, gone. */
+export interface Going {
   resource: string;
   namespace?: string;
+  name: string;
+  uid: string;
+  gone: boolean;
 }
 
 export type Health = 'starting' | 'healthy' | BreakCause;
@@ -36,6 +38,7 @@ export interface Following {
   readonly health: Health;
   /** What the watch shows of this very owner, while it is healthy. */
   verdict(reference: OwnerReference, namespace: string | undefined): Verdict | undefined;
+  leaving(): Iterable<Going>;
 }
 
 class Followed implements Following {
@@ -44,6 +47,13 @@ class Followed implements Following {
   readonly lifetime = within();
   watching?: Watch<Sighting>;
   remembersDeletions = false;
+
+  constructor(readonly resource: string) {}
+
+  *leaving(): Generator<Going> {
+    for (const [uid, { name, namespace, verdict }] of this.watching?.items ?? [])
+      if (verdict.verdict === 'Leaving') yield { resource: this.resource, namespace, name, uid, gone: false };
+  }
 
   verdict({ uid, name }: OwnerReference, namespace: string | undefined): Verdict | undefined {
     const seen = this.health === 'healthy' ? this.watching?.items.get(uid) : undefined;
@@ -54,7 +64,7 @@ class Followed implements Following {
 }
 
 /** Watches kinds of owners, one watch a kind however many ask, and remembers how owners left. */
-export class Sightings extends EventEmitter<{ owner: [uid: string]; deleted: [deletion: Deletion] }> {
+export class Sightings extends EventEmitter<{ owner: [uid: string]; going: [going: Going] }> {
   private readonly followed = new Map<string, Followed>();
   // Bounded by size, not `max`, which would allocate all of its slots at once.
   private readonly departures = new LRUCache<string, Departure>({
@@ -97,23 +107,23 @@ export class Sightings extends EventEmitter<{ owner: [uid: string]; deleted: [de
   }
 
   private start({ group, resource }: Pick<Endpoint, 'group' | 'resource'>): Followed {
-    const followed = new Followed();
+    const followed = new Followed(resourceName({ group, resource }));
     followed.watching = watch<KubeObject, Sighting>(this.connection, {
       path: async () => pathOf(await this.discovery.resource(group, resource, true)),
       metadataOnly: true,
       timeoutSeconds: 120,
       signal: followed.lifetime.signal,
-      keep: ({ metadata: { name, namespace, deletionTimestamp, finalizers = [] } }) => ({
-        name,
-        namespace: intern(namespace),
-        verdict: judgePresent({ terminating: !!deletionTimestamp, finalizers }),
+      keep: ({ metadata }) => ({
+        name: metadata.name,
+        namespace: intern(metadata.namespace),
+        verdict: judgeMetadata(metadata),
       }),
-      on: (change) => this.observe(followed, resourceName({ group, resource }), change),
+      on: (change) => this.observe(followed, change),
     });
     return followed;
   }
 
-  private observe(followed: Followed, resource: string, change: Change<Sighting>): void {
+  private observe(followed: Followed, change: Change<Sighting>): void {
     if (change.type === 'synced' || change.type === 'broken') {
       const health = change.type === 'synced' ? 'healthy' : change.cause;
       if (health === followed.health) return;
@@ -130,6 +140,8 @@ export class Sightings extends EventEmitter<{ owner: [uid: string]; deleted: [de
       this.departures.set(uid, { deleted, orphaning });
     else this.departures.delete(uid);
     this.emit('owner', uid);
-    if (deleted) this.emit('deleted', { uid, resource, namespace: value.namespace });
+    const { name, namespace, verdict } = value;
+    if (deleted || (change.type === 'applied' && verdict.verdict === 'Leaving'))
+      this.emit('going', { resource: followed.resource, namespace, name, uid, gone: deleted });
   }
 }

@@ -1,3 +1,5 @@
+import type { ObjectMeta } from '../kube/objects.js';
+
 /** Turns evidence about an owner reference into a verdict. No I/O. */
 
 /** Why a lookup proved nothing. */
@@ -97,6 +99,10 @@ export function judgePresent({
   // Should both finalizers ever be set, the one that keeps the dependents wins.
   if (finalizers.includes('orphan')) return PRESENT.orphan;
   return finalizers.includes('foregroundDeletion') ? PRESENT.foreground : PRESENT.terminating;
+}
+
+export function judgeMetadata({ deletionTimestamp, finalizers = [] }: ObjectMeta): Verdict {
+  return judgePresent({ terminating: !!deletionTimestamp, finalizers });
 }
 
 function judgeAggregated({ reads, history }: Evidence): Verdict {

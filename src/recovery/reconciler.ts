@@ -47,7 +47,13 @@ export class Reconciler {
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly parts: { owners: Owners; repair: Repair; pins: Pins; marker: Marker },
+    private readonly parts: {
+      owners: Owners;
+      repair: Repair;
+      pins: Pins;
+      marker: Marker;
+      swapped: (dependent: Dependent) => void;
+    },
     private readonly signal: AbortSignal,
   ) {
     this.queue = new WorkQueue(16, signal, (uid) => this.reconcile(uid));
@@ -158,6 +164,8 @@ export class Reconciler {
     // Set first, because the watch can show the write before its reply arrives.
     Object.assign(entry, { replaced: dependent.resourceVersion, pinLeft: step.references.some(isPin) });
     if (step.action === 'twin') entry.twin = step.twin;
+    // Before the write, whose reply may be lost.
+    if (step.action === 'swap') this.parts.swapped({ ...dependent, references: step.references });
     try {
       const resourceVersion = await this.parts.marker.write(dependent, step, this.signal);
 

@@ -12,6 +12,7 @@ import type { Cluster } from './context.js';
 import { enforcedOwners, isMarked, type DependentType } from './dependent.js';
 import { DependentWatches } from './dependents.js';
 import type { HoldWriter } from './holds.js';
+import { Lineage } from './lineage.js';
 import type { Marker } from './marker.js';
 import { Owners, type Owner } from './owners.js';
 import { Pace } from './pace.js';
@@ -40,6 +41,7 @@ export class Recovery {
   private readonly reconciler: Reconciler;
   private readonly survey: Survey;
   private readonly sweep: Sweep;
+  private readonly lineage: Lineage;
   private readonly watches: DependentWatches;
   private readonly adjusting = new Bell();
   private discovered = false;
@@ -63,9 +65,20 @@ export class Recovery {
       changed,
       precaution: (kinds) => this.precaution(kinds),
     }));
-    this.reconciler = new Reconciler(cluster, { owners, repair, pins, marker: writers.marker }, signal);
+    this.reconciler = new Reconciler(
+      cluster,
+      {
+        owners,
+        repair,
+        pins,
+        marker: writers.marker,
+        swapped: (dependent) => this.sweep.addIfSwapped(dependent),
+      },
+      signal,
+    );
     this.survey = new Survey(cluster, signal, this.adjusting.ring);
-    this.sweep = new Sweep(cluster, { survey: this.survey, proof: this.proof, holds: writers.holds }, signal);
+    this.sweep = new Sweep(cluster, { survey: this.survey, proof: this.proof, ...writers }, signal);
+    this.lineage = new Lineage(cluster, this.survey, signal, (going, kind) => this.sweep.add(going, kind));
     this.watches = new DependentWatches(cluster, this.survey, pins, signal, (uid, dependent) =>
       this.reconciler.update(uid, dependent),
     );
@@ -91,7 +104,7 @@ export class Recovery {
     );
     listen(cluster.windows, 'changed', signal, () => pins.followsWindows && reconciler.reconsider());
     listen(cluster.windows, 'closed', signal, (window: Window) => this.checkStandingPins(window));
-    // The GC may have forgotten dependents of a kind that the sweep has yet to learn.
+    // The GC may have forgotten dependents of a kind that is not watched yet.
     listen(
       cluster.windows,
       'quiet',
@@ -178,14 +191,15 @@ export class Recovery {
 
   /** Reads the whole cluster, and has every resource with a mark watched, and every kind of guarded owner. */
   async scan(): Promise<void> {
-    const { cluster, survey, sweep } = this;
+    const { cluster, survey, lineage, sweep } = this;
     await this.discover();
     const marked = new Set<DependentType>();
-    const scanned = await survey.scan(survey.resources(), (dependent) => {
+    const scanned = await survey.scan(survey.resources(), (dependent, metadata) => {
       if (isMarked(dependent)) marked.add(dependent.type);
-      sweep.learn(dependent);
+      lineage.learn(dependent, metadata);
+      sweep.addIfSwapped(dependent);
     });
-    sweep.follow();
+    lineage.follow();
     for (const type of marked) await this.writers.marker.announce(type);
     this.pace.charge(scanned);
     cluster.metrics.scans.inc();

@@ -3,6 +3,7 @@ import { collectable, type Resource } from '../kube/discovery.js';
 import { hasCode, messageOf } from '../kube/errors.js';
 import { listen } from '../kube/lifetime.js';
 import { pages } from '../kube/list.js';
+import type { ObjectMeta } from '../kube/objects.js';
 import { groupOf, pathOf } from '../kube/paths.js';
 import { WorkQueue } from '../kube/queue.js';
 import { backoff, pause } from '../kube/time.js';
@@ -57,12 +58,12 @@ export class Survey {
   }
 
   /**
-   * Reads the metadata of every object that has a reference or a hold. It passes over a resource that keeps failing,
-   * and one that RBAC keeps from the guard, on which it cannot have left a mark either.
+   * Reads the metadata of every object that has a reference or a hold, or is terminating. It passes over a resource that
+   * keeps failing, and one that RBAC keeps from the guard, on which it cannot have left a mark either.
    */
   async scan(
     resources: readonly Resource[],
-    visit: (dependent: Dependent) => void,
+    visit: (dependent: Dependent, metadata: ObjectMeta) => void,
     namespace?: string,
   ): Promise<Scanned> {
     const { signal } = this;
@@ -76,7 +77,8 @@ export class Survey {
           scanned.objects += items.length;
           for (const { metadata } of items) {
             const dependent = readDependent(resource, metadata);
-            if (dependent.held || dependent.references.length > 0) visit(dependent);
+            if (dependent.held || dependent.terminating || dependent.references.length > 0)
+              visit(dependent, metadata);
           }
         }
       } catch (error) {

@@ -1,16 +1,26 @@
 import pMap from 'p-map';
-import { readReferences } from '../api/marks.js';
+import { isMissingOwner, readReferences, TOOL_LABEL, twinOf } from '../api/marks.js';
 import { isOff } from '../api/state.js';
-import { messageOf } from '../kube/errors.js';
-import { listen, within } from '../kube/lifetime.js';
-import type { OwnerReference } from '../kube/objects.js';
-import { groupOf, kindKey, resourceName } from '../kube/paths.js';
-import { Bell, pause, repeat } from '../kube/time.js';
-import type { Deletion } from '../owners/sightings.js';
-import type { Verdict } from '../owners/verdict.js';
+import { METADATA } from '../kube/connection.js';
+import { ignore, messageOf } from '../kube/errors.js';
+import { listen } from '../kube/lifetime.js';
+import type { KubeObject, OwnerReference } from '../kube/objects.js';
+import { pathOf, resourceName } from '../kube/paths.js';
+import { backoff, Bell, pause, repeat } from '../kube/time.js';
+import type { Going } from '../owners/sightings.js';
+import { judgeMetadata, permits, type Verdict } from '../owners/verdict.js';
 import type { Cluster } from './context.js';
-import { enforcedOwners, isMarked, type Dependent } from './dependent.js';
+import {
+  describeDependent,
+  enforcedOwners,
+  isMarked,
+  readDependent,
+  subjectOf,
+  type Dependent,
+} from './dependent.js';
 import type { HoldWriter } from './holds.js';
+import type { OwnerKind } from './lineage.js';
+import type { Marker } from './marker.js';
 import { Pace } from './pace.js';
 import type { Proof } from './proof.js';
 import type { Survey } from './survey.js';
@@ -20,149 +30,192 @@ import { probe } from './tools.js';
 const GRACE_MS = 2000;
 /** How long the GC may take to reach the end of its queue. */
 const QUEUE_MS = 600_000;
-const RETRY_MS = 30_000;
 /** Past either bound, what the GC has forgotten stays as it would without the guard. */
 const MAX_TRIES = 20;
-const MAX_DELETED = 100_000;
+const MAX_PENDING = 100_000;
 
-interface OwnerKind {
-  group: string;
-  /** The resources in which it has had a guarded dependent, with their groups. */
-  dependents: Map<string, string>;
-  following?: { resource: string; lifetime: AbortController };
+interface Pending extends Going {
+  kind: OwnerKind;
+  tries: number;
+  notBefore: number;
 }
 
-/** Owners that went, by UID. */
-type Deleted = Map<string, { kind: OwnerKind; namespace: string | undefined; tries: number }>;
-
-/** A dependent that still refers to an owner that went. */
+/** A dependent with no hold or pin that still refers to an owner that is going. */
 interface Straggler {
   dependent: Dependent;
   owner: OwnerReference;
 }
 
-interface Found {
+/** What the GC has yet to do about some owners. */
+interface Backlog {
   stragglers: Straggler[];
-  complete: boolean;
+  /** Owners that are leaving, and have no dependent to wait for. */
+  hanging: Pending[];
 }
 
 /**
  * Finds what the GC has forgotten. A false 404 can drop an object or an edge from its graph with no deletion following
- * that the webhook could refuse. When the owner later goes, the dependent stays, so the sweep holds it for recovery.
- * It acts only on deletions that it has watched: any other may have been meant to orphan the dependents.
+ * that the webhook could refuse. When the owner goes, the dependent then stays, or the owner hangs in its deletion.
+ * It acts only on deletions that the leader has watched: any other may have been meant to orphan the dependents.
  */
 export class Sweep {
-  private readonly kinds = new Map<string, OwnerKind>();
-  private readonly deleted: Deleted = new Map();
+  private readonly pending = new Map<string, Pending>();
   private readonly pace = new Pace();
+  private readonly bell = new Bell();
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly parts: { survey: Survey; proof: Proof; holds: HoldWriter },
+    private readonly parts: { survey: Survey; proof: Proof; holds: HoldWriter; marker: Marker },
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Notes the kinds of a scanned dependent's owners. */
-  learn(dependent: Dependent): void {
-    for (const { apiVersion, kind } of enforcedOwners(this.cluster, dependent)) {
-      const group = groupOf(apiVersion);
-      const known: OwnerKind = this.kinds.get(kindKey(group, kind)) ?? { group, dependents: new Map() };
-      known.dependents.set(resourceName(dependent.type), dependent.type.group);
-      this.kinds.set(kindKey(group, kind), known);
-    }
+  add(going: Going, kind: OwnerKind): void {
+    if (this.pending.size >= MAX_PENDING) return;
+    this.pending.set(going.uid, { ...going, kind, tries: 0, notBefore: 0 });
+    this.bell.ring();
   }
 
-  /** Watches the kinds learned so far, and drops those that are no longer served. */
-  follow(): void {
-    const { survey } = this.parts;
-    const served = new Map(survey.resources().map((each) => [kindKey(each.group, each.kind), each]));
-    for (const [key, kind] of this.kinds) {
-      const resource = served.get(key);
-      if (!resource) {
-        kind.following?.lifetime.abort();
-        this.kinds.delete(key);
-      } else if (!kind.following) {
-        kind.following = { resource: resourceName(resource), lifetime: within(this.signal) };
-        this.cluster.sightings.follow(resource, kind.following.lifetime.signal, () => undefined);
-      }
-    }
+  /** The GC can forget a dependent after its swap too. The swap's reference stands for the owner then. */
+  addIfSwapped({ type, namespace, references, labels, terminating }: Dependent): void {
+    const missing = references.find(isMissingOwner);
+    if (!missing || terminating || labels?.[TOOL_LABEL]) return;
+    const { name, uid } = missing;
+    const dependents = new Map(this.pending.get(uid)?.kind.dependents).set(resourceName(type), type.group);
+    this.add({ resource: '', namespace, name, uid, gone: true }, { group: '', dependents });
   }
 
   run(): Promise<void> {
-    const { cluster, signal, deleted } = this;
-    const { windows, sightings, log } = cluster;
-    const bell = new Bell();
-    listen(windows, 'closed', signal, bell.ring);
-    listen(sightings, 'deleted', signal, ({ uid, resource, namespace }: Deletion) => {
-      const kind = [...this.kinds.values()].find(({ following }) => following?.resource === resource);
-      if (!kind || deleted.size >= MAX_DELETED) return;
-      deleted.set(uid, { kind, namespace, tries: 0 });
-      bell.ring();
-    });
-    const onError = (error: unknown): void => log.warn('cannot sweep', { error: messageOf(error) });
+    const { cluster, signal, bell, pending } = this;
+    listen(cluster.windows, 'closed', signal, bell.ring);
+    const onError = (error: unknown): void => cluster.log.warn('cannot sweep', { error: messageOf(error) });
+    const inDoubt = ({ group, dependents }: OwnerKind): boolean =>
+      cluster.windows.concerning([group, ...dependents.values()]) !== undefined;
 
-    return repeat({ signal, bell, everyMs: RETRY_MS, onError }, async () => {
-      const due: Deleted = new Map(
-        [...deleted].filter(([, { kind }]) => !windows.concerning([kind.group, ...kind.dependents.values()])),
-      );
-      if (due.size === 0) return;
-      for (const [uid, owner] of due) if (++owner.tries >= MAX_TRIES) deleted.delete(uid);
-      const { stragglers, complete } = await this.findForgotten(due);
-      const undecided = await this.hold(stragglers);
-      if (complete) for (const uid of due.keys()) if (!undecided.has(uid)) deleted.delete(uid);
+    return repeat({ signal, bell, everyMs: 5000, onError }, async () => {
       await pause(this.pace.waitMs, signal);
+      const due = [...pending.values()].filter(
+        (owner) => owner.notBefore <= Date.now() && !inDoubt(owner.kind),
+      );
+      if (due.length === 0 || this.off) return;
+      for (const owner of due) {
+        owner.notBefore = Date.now() + backoff(++owner.tries, 5000, 60_000);
+        if (owner.tries === MAX_TRIES) pending.delete(owner.uid);
+      }
+      const unfinished = new Set<string>();
+      await this.sweep(new Map(due.map((owner) => [owner.uid, owner])), unfinished);
+      for (const owner of due)
+        if (!unfinished.has(owner.uid) && pending.get(owner.uid) === owner) pending.delete(owner.uid);
     });
   }
 
-  private async findForgotten(due: Deleted): Promise<Found> {
-    const first = await this.findStragglers(due);
-    if (first.stragglers.length === 0) return first;
-    // The GC's queue is in order. When it answers an empty probe, it has started on all that it knew of.
-    const answered = await probe({ ...this.cluster, signal: this.signal }, [], QUEUE_MS);
-    return answered ? this.findStragglers(due) : { stragglers: [], complete: false };
+  private get off(): boolean {
+    return isOff(this.cluster.state.current?.data);
   }
 
-  private async findStragglers(due: Deleted): Promise<Found> {
+  private async sweep(due: Map<string, Pending>, unfinished: Set<string>): Promise<void> {
+    const first = await this.look(due, unfinished, false);
+    if (first.stragglers.length + first.hanging.length === 0) return;
+    // The GC's queue is in order. When it answers an empty probe, it has started on all that it knew of.
+    if (!(await probe({ ...this.cluster, signal: this.signal }, [], QUEUE_MS)))
+      throw new Error('the garbage collector does not answer a probe: is kube-controller-manager running?');
+    unfinished.clear();
+    // An owner may be waiting for a dependent in a resource that no scan has shown to have one.
+    const { stragglers, hanging } = await this.look(due, unfinished, first.hanging.length > 0);
+    if (this.off) return;
+
+    const verdicts = new Map<string, Promise<Verdict>>();
+    const mend = async ({ dependent, owner }: Straggler): Promise<void> => {
+      const swapped = dependent.references.some(isMissingOwner);
+      if (swapped) await this.swapAgain(dependent);
+      if (swapped || !(await this.hold(dependent, owner, verdicts))) unfinished.add(owner.uid);
+    };
+    await pMap(stragglers, mend, { concurrency: 4 });
+    const before = new Set(first.hanging);
+    for (const owner of hanging) {
+      if (before.has(owner)) await this.reportHanging(owner);
+      else unfinished.add(owner.uid);
+    }
+  }
+
+  private async look(
+    due: Map<string, Pending>,
+    unfinished: Set<string>,
+    everywhere: boolean,
+  ): Promise<Backlog> {
     const { survey } = this.parts;
     await pause(GRACE_MS, this.signal);
-    const kinds = [...new Set([...due.values()].map(({ kind }) => kind))];
+    const resources = new Set([...due.values()].flatMap(({ kind }) => [...kind.dependents.keys()]));
     const namespaces = [...new Set([...due.values()].map(({ namespace }) => namespace))];
     const stragglers: Straggler[] = [];
+    const visit = (dependent: Dependent): void => {
+      const owners = dependent.references.filter(({ uid }) => due.has(uid));
+      for (const { uid } of owners) {
+        due.get(uid)?.kind.dependents.set(resourceName(dependent.type), dependent.type.group);
+        if (!due.get(uid)?.gone) unfinished.add(uid);
+      }
+      if (owners.length === 0 || dependent.terminating || isMarked(dependent)) return;
+      const owner =
+        owners.find(isMissingOwner) ??
+        enforcedOwners(this.cluster, dependent).find(({ uid }) => due.has(uid));
+      if (owner) stragglers.push({ dependent, owner });
+    };
     const scanned = await survey.scan(
-      survey.resources().filter((each) => kinds.some(({ dependents }) => dependents.has(resourceName(each)))),
-      (dependent) => {
-        if (dependent.terminating || isMarked(dependent)) return;
-        if (!dependent.references.some(({ uid }) => due.has(uid))) return;
-        const owner = enforcedOwners(this.cluster, dependent).find(({ uid }) => due.has(uid));
-        if (owner) stragglers.push({ dependent, owner });
-      },
+      survey.resources().filter((each) => everywhere || resources.has(resourceName(each))),
+      visit,
       namespaces.length === 1 ? namespaces[0] : undefined,
     );
     this.pace.charge(scanned);
-    return { stragglers, complete: scanned.complete };
+    if (!scanned.complete) for (const uid of due.keys()) unfinished.add(uid);
+    const hanging = [...due.values()].filter(
+      ({ uid }) => !unfinished.has(uid) && this.pending.get(uid)?.gone === false,
+    );
+    return { stragglers, hanging };
   }
 
-  /** Returns the owners of those it left alone: the GC gives up on an object with an `Unknown` owner too. */
-  private async hold(stragglers: Straggler[]): Promise<Set<string>> {
-    const { proof, holds } = this.parts;
-    const verdicts = new Map<string, Promise<Verdict>>();
-    const undecided = new Set<string>();
-    const consider = async ({ dependent, owner }: Straggler): Promise<void> => {
-      const { real, swapped } = readReferences(dependent.references);
-      if (swapped) return;
-      for (const reference of real) {
-        const key = JSON.stringify([dependent.namespace, reference]);
-        const judging = verdicts.get(key) ?? proof.verdict(reference, dependent.namespace);
-        verdicts.set(key, judging);
-        const { verdict } = await judging;
-        if (verdict === 'Unknown' || (reference === owner && verdict !== 'Gone'))
-          return void undecided.add(owner.uid);
-      }
-      if (isOff(this.cluster.state.current?.data)) return;
-      const message = 'it was deleted, and the garbage collector has passed this object by';
-      holds.request(dependent, { owner, verdict: 'Gone', reason: 'Forgotten', message });
+  /** Returns false for a dependent that has an `Unknown` owner, since the GC gives up on such an object too. */
+  private async hold(
+    dependent: Dependent,
+    owner: OwnerReference,
+    verdicts: Map<string, Promise<Verdict>>,
+  ): Promise<boolean> {
+    const judge = (reference: OwnerReference): Promise<Verdict> => {
+      const key = JSON.stringify([dependent.namespace, reference]);
+      const judging = verdicts.get(key) ?? this.parts.proof.verdict(reference, dependent.namespace);
+      verdicts.set(key, judging);
+      return judging;
     };
-    await pMap(stragglers, consider, { concurrency: 4 });
-    return undecided;
+    const { real } = readReferences(dependent.references);
+    for (const reference of real) if ((await judge(reference)).verdict === 'Unknown') return false;
+    const verdict = await judge(owner);
+    if (!permits(verdict, 'strip')) return false;
+    const message = 'it was deleted, and the garbage collector has passed this object by';
+    this.parts.holds.request(dependent, { owner, verdict: verdict.verdict, reason: 'Forgotten', message });
+    return true;
+  }
+
+  /** Any change brings a dependent back into the GC's graph. */
+  private async swapAgain(dependent: Dependent): Promise<void> {
+    const references = dependent.references.map((each) => (isMissingOwner(each) ? twinOf(each) : each));
+    await this.parts.marker
+      .write(dependent, { action: 'swap', outcome: 'collected', references }, this.signal)
+      .catch((error: unknown) => this.cluster.log.debug('cannot swap again', { error: messageOf(error) }));
+  }
+
+  /** The GC takes up a foreground or orphan deletion only as it begins, so no write of the guard's can restart one. */
+  private async reportHanging({ resource, namespace, name, uid }: Pending): Promise<void> {
+    const { cluster, signal, parts } = this;
+    const type = parts.survey.resources().find((each) => resourceName(each) === resource);
+    if (!type) return;
+    const found = await cluster.connection
+      .get<KubeObject>(pathOf(type, namespace, name), { accept: METADATA, signal })
+      .catch(ignore(404));
+    if (found?.metadata.uid !== uid) return;
+    const { verdict, reason } = judgeMetadata(found.metadata);
+    if (verdict !== 'Leaving') return;
+    const owner = readDependent(type, found.metadata);
+    const finalizer = reason === 'Orphan' ? 'orphan' : 'foregroundDeletion';
+    const message = `The garbage collector has not finished this deletion, although the guard finds no dependent left. Restart kube-controller-manager or remove the finalizer "${finalizer}".`;
+    cluster.log.warn('an owner hangs in its deletion', { owner: describeDependent(owner), finalizer });
+    cluster.events.record(subjectOf(owner), 'Warning', 'DeletionStuck', message);
   }
 }

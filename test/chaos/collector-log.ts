@@ -23,7 +23,7 @@ export class CollectorLog implements Excuses {
   readonly deletedAt = new Map<string, number>();
   /** Pinned when the faults ended, so the guard must repair their edges before it lifts the pin. */
   readonly pinned = new Set<string>();
-  /** Guarded owners that stood when the leader was known to be watching, so it must see to their dependents. */
+  /** Guarded owners that existed when the leader was known to be watching, so it must see to their dependents. */
   readonly watched = new Set<string>();
   readonly watches = new Set<Exchange>();
   private readonly entries = new Map<string, Entry[]>();

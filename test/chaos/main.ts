@@ -38,6 +38,7 @@ async function run(sandbox: Sandbox) {
     ).map((kind) => `${outcome[kind].length} ${kind}`);
     const seconds = Math.round((Date.now() - started) / 1000);
     console.log(`${outcome.faults} faults, ${outcome.objects} objects, ${counts.join(', ')}, ${seconds} s`);
+    for (const each of outcome.forgotten) console.log(`  forgotten: ${each}`);
     if (options.logs)
       sandbox.workspace.write(`seed-${seed}.log`, [...outcome.steps, ...outcome.requests].sort().join('\n'));
     if (problemsOf(outcome).length === 0) continue;

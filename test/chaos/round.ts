@@ -166,8 +166,7 @@ export async function playRound(world: World, seed: number, faults: number): Pro
       const guarded = new Set(
         workload.nodes.filter(({ kind }) => kind !== 'configmap').map(({ name }) => name),
       );
-      for (const [name, { deletionTimestamp }] of await workload.observe())
-        if (guarded.has(name) && !deletionTimestamp) log.watched.add(name);
+      for (const name of (await workload.observe()).keys()) if (guarded.has(name)) log.watched.add(name);
     }
     const paths = await Promise.all(Object.values(world.kinds).map((kind) => objects.path(kind)));
     await kcm.until('the GC to watch every kind', () => {
