@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import type { Connection } from '../kube/connection.js';
-import { Discovery } from '../kube/discovery.js';
+import { Discovery, type Resource } from '../kube/discovery.js';
 import { hasCode } from '../kube/errors.js';
 import { list } from '../kube/list.js';
 import type { Condition, ObjectMeta, OwnerReference } from '../kube/objects.js';
-import { groupOf, parseApiVersion, pathOf } from '../kube/paths.js';
+import { groupOf, kindKey, parseApiVersion, pathOf } from '../kube/paths.js';
 import { waitFor, type Patience } from './wait.js';
 
 export interface Kind {
@@ -52,14 +52,19 @@ export function configMap(namespace: string, name: string, owners?: OwnerReferen
 /** Reads and writes objects of any kind, addressed by their own apiVersion, kind, namespace and name. */
 export class Objects {
   private readonly discovery: Discovery;
+  /** Kept for good, so that a kind can be addressed while a fault has taken it out of discovery. */
+  private readonly known = new Map<string, Resource>();
 
   constructor(private readonly connection: Connection) {
     this.discovery = new Discovery(connection);
   }
 
   async path({ apiVersion, kind }: Kind, namespace?: string, name?: string): Promise<string> {
-    const [resource] = (await this.discovery.kind(groupOf(apiVersion), kind)).resources;
+    const key = kindKey(groupOf(apiVersion), kind);
+    const resource =
+      this.known.get(key) ?? (await this.discovery.kind(groupOf(apiVersion), kind)).resources[0];
     if (!resource) throw new Error(`${apiVersion} ${kind} is not served`);
+    this.known.set(key, resource);
     return pathOf({ ...resource, ...parseApiVersion(apiVersion) }, namespace, name);
   }
 

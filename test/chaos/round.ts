@@ -154,7 +154,11 @@ export async function playRound(world: World, seed: number, faults: number): Pro
     if (!guard.pid) errors.push(`${guard.name} exited:\n${guard.tail()}`);
 
   note('the faults are over');
-  for (const [name, { ownerReferences }] of await waitFor('the lists', () => workload.observe())) {
+  const observed = await waitFor('the lists', () => workload.observe()).catch((error) => {
+    // A fault that failed halfway is the likely cause.
+    throw new Error([...errors, error.message].join('\n'));
+  });
+  for (const [name, { ownerReferences }] of observed) {
     if (ownerReferences?.some(({ kind }) => kind === 'Pin')) log.pinned.add(name);
   }
   await setPin('Never');

@@ -72,3 +72,11 @@ test('objects outlive a compaction and kills of etcd and the apiserver', async (
   await sandbox.apiserver.restart();
   await expect.poll(() => sandbox.objects.get(widget)).toEqual(widget);
 });
+
+test('a kind can be asked after during a fault, even when its discovery has expired', async () => {
+  await extension.unregister();
+  sandbox.objects.discovery.forget(extension.group);
+  expect(await sandbox.objects.serves(extension.gadget)).toBe(false);
+  await extension.register();
+  expect(await sandbox.objects.serves(extension.gadget)).toBe(true);
+});
