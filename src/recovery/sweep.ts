@@ -51,6 +51,8 @@ interface Backlog {
   stragglers: Straggler[];
   /** Owners that are leaving, and have no dependent to wait for. */
   hanging: Pending[];
+  /** The UIDs of the owners that need another try. */
+  unfinished: Set<string>;
 }
 
 /**
@@ -101,8 +103,7 @@ export class Sweep {
         owner.notBefore = Date.now() + backoff(++owner.tries, 5000, 60_000);
         if (owner.tries === MAX_TRIES) pending.delete(owner.uid);
       }
-      const unfinished = new Set<string>();
-      await this.sweep(new Map(due.map((owner) => [owner.uid, owner])), unfinished);
+      const unfinished = await this.sweep(new Map(due.map((owner) => [owner.uid, owner])));
       for (const owner of due)
         if (!unfinished.has(owner.uid) && pending.get(owner.uid) === owner) pending.delete(owner.uid);
     });
@@ -112,16 +113,16 @@ export class Sweep {
     return isOff(this.cluster.state.current?.data);
   }
 
-  private async sweep(due: Map<string, Pending>, unfinished: Set<string>): Promise<void> {
-    const first = await this.look(due, unfinished, false);
-    if (first.stragglers.length + first.hanging.length === 0) return;
+  /** Returns the UIDs of the owners that need another try. */
+  private async sweep(due: Map<string, Pending>): Promise<Set<string>> {
+    const first = await this.look(due, false);
+    if (first.stragglers.length + first.hanging.length === 0) return first.unfinished;
     // The GC's queue is in order. When it answers an empty probe, it has started on all that it knew of.
     if (!(await probe({ ...this.cluster, signal: this.signal }, [], QUEUE_MS)))
       throw new Error('the garbage collector does not answer a probe: is kube-controller-manager running?');
-    unfinished.clear();
     // An owner may be waiting for a dependent in a resource that no scan has shown to have one.
-    const { stragglers, hanging } = await this.look(due, unfinished, first.hanging.length > 0);
-    if (this.off) return;
+    const { stragglers, hanging, unfinished } = await this.look(due, first.hanging.length > 0);
+    if (this.off) return unfinished;
 
     const verdicts = new Map<string, Promise<Verdict>>();
     const mend = async ({ dependent, owner }: Straggler): Promise<void> => {
@@ -135,18 +136,16 @@ export class Sweep {
       if (before.has(owner)) await this.reportHanging(owner);
       else unfinished.add(owner.uid);
     }
+    return unfinished;
   }
 
-  private async look(
-    due: Map<string, Pending>,
-    unfinished: Set<string>,
-    everywhere: boolean,
-  ): Promise<Backlog> {
+  private async look(due: Map<string, Pending>, everywhere: boolean): Promise<Backlog> {
     const { survey } = this.parts;
     await pause(GRACE_MS, this.signal);
     const resources = new Set([...due.values()].flatMap(({ kind }) => [...kind.dependents.keys()]));
     const namespaces = [...new Set([...due.values()].map(({ namespace }) => namespace))];
     const stragglers: Straggler[] = [];
+    const unfinished = new Set<string>();
     const visit = (dependent: Dependent): void => {
       const owners = dependent.references.filter(({ uid }) => due.has(uid));
       for (const { uid } of owners) {
@@ -169,7 +168,7 @@ export class Sweep {
     const hanging = [...due.values()].filter(
       ({ uid }) => !unfinished.has(uid) && this.pending.get(uid)?.gone === false,
     );
-    return { stragglers, hanging };
+    return { stragglers, hanging, unfinished };
   }
 
   /** Returns false for a dependent that has an `Unknown` owner, since the GC gives up on such an object too. */
